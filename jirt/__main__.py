@@ -1,0 +1,3 @@
+from jirt.cli import main
+
+raise SystemExit(main())

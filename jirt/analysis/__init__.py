@@ -1,0 +1,1 @@
+"""What follows from a model at given parameters."""

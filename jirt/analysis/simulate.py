@@ -1,0 +1,106 @@
+"""`jirt.simulate`: answers drawn from a model."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.scores import beside
+from jirt.data.coding import MISSING, Level
+from jirt.data.read import read
+from jirt.data.source import load
+from jirt.data.table import Data
+from jirt.errors import DataError, ModelError, listing
+from jirt.model.encoding import named_cuts
+from jirt.model.model import Model, labelled_values, require_model
+from jirt.model.probe import follow
+from jirt.model.problem import join
+
+
+def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
+    """Draw subjects and their answers. The result has `true_traits` and `true_effects`.
+
+    Args:
+        params: a value for every label that the model does not fix.
+        design: a `Data`, whose items and missing answers are kept; a table with a row a visit and the columns `id`,
+            `time` and any covariates; or a number of subjects at one sitting. Without items in the design, the labels
+            in `params` name the items and their categories.
+    """
+    require_model(model)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    values = labelled_values(params, "params")
+    data = design if isinstance(design, Data) else _read_design(design)
+    problem = join(model, data if data.items else _with_items(data, model, {**model.fixed, **values}), values)
+    structure, labels, study, encoding = problem.structure, problem.labels, problem.study, problem.encoding
+    items, latent = problem.values_at(values)
+    parts, random = structure.unpack(latent), np.random.default_rng(seed)
+
+    linear = labels.subject_means(parts.coefficients, study.design)
+    linear[list(structure.random)] += parts.factor @ random.normal(size=(linear.shape[1], len(parts.factor))).T
+    traits = follow(structure, problem.layout(), linear).traits
+    if not np.isfinite(traits).all():
+        subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits))]))
+        raise ModelError(
+            f"The course is not finite for simulated subject {subject}. Give log=True to parameters that must be positive."
+        )
+    codes = np.concatenate([g.family.draw(g.params(items), g.slopes(items) * traits, random) for g in structure.groups])
+    order = list(encoding.table_order)
+    effects = {structure.path.names[k]: np.exp(linear[k]) if structure.logs[k] else linear[k] for k in structure.random}
+    return replace(
+        problem.data,
+        items=tuple(encoding.items[j] for j in order),
+        levels=tuple(encoding.levels[j] for j in order),
+        codes=np.where(study.answers == MISSING, MISSING, codes).astype(np.int8)[order],
+        true_traits=beside(data.visit_keys(), {"trait": traits}),
+        true_effects=beside(data.subject_keys(), effects),
+    )
+
+
+def _read_design(design: Any) -> Data:
+    table = pd.DataFrame({"id": np.arange(1, design + 1)}) if isinstance(design, Integral) else design  # type: ignore[operator]
+    table = load(table, ["id"])
+    if "id" not in table:
+        raise DataError(
+            f'A design needs a column "id", and "time" for visits; this has {listing(table.columns)}. '
+            "For other names, pass jirt.read(table, id=..., time=..., items=[])."
+        )
+    return read(table, id="id", time="time" if "time" in table else None, items=[])
+
+
+def _with_items(design: Data, model: Model, values: dict[str, float]) -> Data:
+    """The design with the items that the labels name, all answered."""
+    cuts = named_cuts(values)
+    if not cuts:
+        raise ModelError('Neither the design nor params names an item. Give cut-offs such as "b[q1]" or "b[q1,1|2]".')
+    levels = tuple(_chained(item, pairs) for item, pairs in cuts.items())
+    first = next(iter(cuts))
+    if model.scale == "anchor" and not any(
+        value == 0 and first in named_cuts([label]) for label, value in values.items()
+    ):
+        raise ModelError(
+            f'The labels define the categories, so params must also give the anchor: 0 for the first cut-off of "{first}".'
+        )
+    return replace(
+        design,
+        items=tuple(cuts),
+        levels=levels,
+        codes=np.zeros((len(cuts), len(design.subject)), np.int8),
+        visits=design.visits.drop(columns=list(cuts), errors="ignore"),
+    )
+
+
+def _chained(item: str, pairs: dict[Level, Level]) -> tuple[Level, ...]:
+    if not pairs:
+        return (0, 1)
+    levels = [low for low in pairs if low not in pairs.values()][:1]
+    while levels and levels[-1] in pairs and len(levels) <= len(pairs):
+        levels.append(pairs[levels[-1]])
+    if len(set(levels)) != len(pairs) + 1:
+        named = listing(f"{low}|{high}" for low, high in pairs.items())
+        raise ModelError(
+            f'The cut-offs of item "{item}" ({named}) leave a gap. Give one between each two adjacent categories.'
+        )
+    return tuple(levels)

@@ -1,0 +1,91 @@
+"""Decides what each item's categories are, and refuses values that are unlikely to be answers."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.coding import MISSING, MOST_CATEGORIES, Answers, Level, code_answers, plain, recode
+from jirt.data.source import NOTHING, as_list, matching, numbers
+from jirt.errors import DataError, counted, listing
+from jirt.numerics.arrays import Ints
+
+_USUAL_MISSING_CODES = {-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999}
+_NOT_A_NUMBER = (
+    'If it means "not answered", pass it in missing=. If it is a category, list the categories in order in levels=. '
+    "If this is no item, leave it out with items= or exclude=."
+)
+
+
+def code_table(table: pd.DataFrame, levels: Any, missing: list[Level], locate: Callable[[int, int], str]) -> Answers:
+    """Code a table with a column an item. `locate(item, visit)` names a row of the user's input."""
+    names, kinds = table.columns.tolist(), table.dtypes.tolist()
+    declared = _declared(levels, names)
+    numeric = {kind for kind in set(kinds) if pd.api.types.is_numeric_dtype(kind)}
+    words: dict[str, list[Level]] = {}  # text answers pass through the numeric coding as places in these lists
+    converted = {}
+    for j in (j for j, kind in enumerate(kinds) if kind not in numeric):
+        name = names[j]
+        if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered:
+            declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in missing))
+        text = table[name].astype(str).str.strip().where(table[name].notna())
+        text = text.mask(text.isin([*NOTHING, *map(str, missing)]) & ~text.isin(declared.get(name, ())))
+        if any(isinstance(level, str) for level in declared.get(name, ())):
+            places, distinct = pd.factorize(text)
+            spelling = {str(level): level for level in declared[name]}
+            words[name] = [spelling.get(word, word) for word in distinct]
+            converted[name] = np.where(places < 0, np.nan, places)
+        else:
+            converted[name] = numbers(text, f'Item "{name}"', _NOT_A_NUMBER, partial(locate, j)).to_numpy(float)
+    table = table.assign(**converted) if converted else table
+    is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
+    values = (table.to_numpy() if is_plain else table.to_numpy(float, na_value=np.nan)).T
+    if codes := [code for code in missing if not isinstance(code, str)]:
+        values = np.where(np.isin(values, codes) & ~table.columns.isin(list(words))[:, None], np.nan, values)
+
+    answers = code_answers(values)
+    checked = set()
+    for j, name in enumerate(names):
+        found = answers.levels[j]
+        if name in declared and len(found) <= MOST_CATEGORIES:
+            found = tuple(words[name][int(place)] for place in found) if name in words else found
+            answers.codes[j] = recode(name, answers.codes[j], found, declared[name], "Add it to levels= or missing=.")
+            answers.levels[j] = declared[name]
+        elif found not in checked:
+            _check_levels(name, found, answers.codes[j], partial(locate, j))
+            checked.add(found)
+    return answers
+
+
+def _declared(levels: Any, names: list[str]) -> dict[str, tuple[Level, ...]]:
+    if levels is None:
+        return {}
+    declared = {}
+    for pattern, values in (levels if isinstance(levels, Mapping) else {"*": levels}).items():
+        ordered = tuple(map(plain, as_list(values)))
+        if not 2 <= len(set(ordered)) == len(ordered) <= MOST_CATEGORIES:
+            raise DataError(f"levels= must list 2 to {MOST_CATEGORIES} different categories in order, not {values!r}.")
+        declared.update(dict.fromkeys(matching(pattern, names, "levels"), ordered))
+    return declared
+
+
+def _check_levels(item: str, levels: tuple[Level, ...], codes: Ints, locate: Callable[[int], str]) -> None:
+    if len(levels) > MOST_CATEGORIES or (len(levels) >= 20 and len(levels) == np.count_nonzero(codes != MISSING)):
+        raise DataError(
+            f'Item "{item}" has {len(levels):,} different values ({listing(levels, 3)}), so it looks like an id or a '
+            "measurement, not an answer. Name it in id= or exclude=, or choose the items with items=."
+        )
+    values = [float(level) for level in levels]
+    usual = [value for value in values if abs(value) < np.inf and value not in _USUAL_MISSING_CODES]
+    reach = 2 * max(usual[-1] - usual[0], 1) if usual else np.inf
+    for place, value in enumerate(values):
+        if abs(value) == np.inf or (usual and not usual[0] - reach <= value <= usual[-1] + reach):
+            rows = np.flatnonzero(codes == place)
+            raise DataError(
+                f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '
+                f"(first: {locate(rows[0])}), far from its other values {listing(map(plain, usual))}.\n"
+                f'If {levels[place]} means "not answered", pass missing=[{levels[place]}]. '
+                "If it is a real category, list the categories in levels=."
+            )

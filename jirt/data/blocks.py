@@ -1,0 +1,99 @@
+"""Subjects packed into padded blocks of a few shapes, small enough to stay in cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jirt.data.coding import MISSING
+from jirt.numerics.arrays import Floats, Ints, round_up
+from jirt.numerics.compiled import to_device
+
+_LANES = 8  # doubles in the widest vector register
+_CELLS_WORTH_A_SHAPE = 1_000_000  # padding that costs a fit about as much as compiling for one more shape
+
+
+class Study(NamedTuple):
+    """The numbers that a model needs of a table."""
+
+    answers: Ints  # [item, row]
+    subject: Ints  # [row]
+    times: Floats  # [row]
+    covariates: Floats  # [covariate, row]
+    design: Floats  # [coefficient, subject]
+
+
+class Block(NamedTuple):
+    """Padding repeats a real visit or subject, so that the trait is finite there, and has no answers."""
+
+    answers: Int[Array, "item visit subject"]
+    times: Float[Array, "visit subject"]
+    covariates: Float[Array, "covariate visit subject"]
+    design: Float[Array, "coefficient subject"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    blocks: list[Block]
+    subjects: list[Ints]  # each block's real subjects, which come first in it
+    rows: list[Ints]  # [visit, subject]: the row of the table in each place, or -1
+
+    def by_subject(self, parts: Sequence[Floats]) -> Floats:
+        """Join arrays that end in a block's subject axis."""
+        joined = np.empty((*parts[0].shape[:-1], sum(map(len, self.subjects))), parts[0].dtype)
+        for part, subjects in zip(parts, self.subjects, strict=True):
+            joined[..., subjects] = part[..., : len(subjects)]
+        return joined
+
+    def by_row(self, parts: Sequence[Floats]) -> Floats:
+        """Join arrays that end in a block's visit and subject axes."""
+        joined = np.empty((*parts[0].shape[:-2], 1 + max(rows.max() for rows in self.rows)), parts[0].dtype)
+        for part, rows in zip(parts, self.rows, strict=True):
+            joined[..., rows[rows >= 0]] = part[..., rows >= 0]
+        return joined
+
+
+def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
+    """Blocks of about `cells` answers, each subject's visits in order of time."""
+    items = len(study.answers)
+    visits = np.bincount(study.subject)
+    by_time = np.lexsort((study.times, study.subject)) if visits.max() > 1 else np.argsort(study.subject, kind="stable")
+    first = visits.cumsum() - visits
+    layout = Layout([], [], [])
+    for members in _similar_lengths(visits, items):
+        length = round_up(int(visits[members].max()))
+        # A visit costs about as much as four answers, whatever the number of items.
+        count = -(-len(members) // max(fewest_subjects, cells // ((items + 4) * length)))
+        width = round_up(-(-len(members) // count), _LANES)
+        for start in range(0, len(members), width):
+            subjects = members[start : start + width]
+            padded = np.concatenate([subjects, np.full(width - len(subjects), subjects[0])])
+            visit = np.arange(length)[:, None]
+            rows = by_time[first[padded] + np.minimum(visit, visits[padded] - 1)]
+            real = (visit < visits[padded]) & (np.arange(width) < len(subjects))
+            answers = study.answers.take(rows, axis=1)
+            answers[:, ~real] = MISSING
+            arrays = answers, study.times[rows], study.covariates[:, rows], study.design[:, padded]
+            layout.blocks.append(Block(*to_device(arrays)))  # type: ignore[arg-type]
+            layout.subjects.append(subjects)
+            layout.rows.append(np.where(real, rows, -1))
+    return layout
+
+
+def _similar_lengths(visits: Ints, items: int) -> list[Ints]:
+    """Groups of subjects, split by number of visits wherever that saves enough padding."""
+    subjects_with = np.bincount(visits)
+    tops = [len(subjects_with) - 1]
+    while True:
+        lengths = np.arange(len(subjects_with))
+        top = np.array(tops)[np.searchsorted(tops, lengths)]
+        floor = np.array([0, *tops])[np.searchsorted(tops, lengths)]
+        below = subjects_with.cumsum()
+        saved = (below - below[floor]) * (top - lengths) * (items + 4)
+        if saved.max() < _CELLS_WORTH_A_SHAPE:
+            return [
+                np.flatnonzero((visits > low) & (visits <= high)) for low, high in zip([0, *tops], tops, strict=False)
+            ]
+        tops = sorted([*tops, int(saved.argmax())])

@@ -1,0 +1,153 @@
+"""Covariates as numbers: formulas for subjects' means, and columns that change from visit to visit."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.source import numbers, row_name
+from jirt.data.table import Data, one_value_each
+from jirt.errors import DataError, ModelError, counted, listing
+from jirt.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula with the factor levels and transforms of the data that it first met. The intercept is left out."""
+
+    formula: str
+    columns: tuple[str, ...] = ()
+    spec: Any = None
+    factors: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+
+    def matrix(self, data: Data) -> Floats:
+        """[column, subject]"""
+        if self.spec is None:
+            return np.empty((0, data.n_subjects))
+        table = _subject_table(_variables(self.formula, data), data)
+        for name, levels in self.factors:
+            if unseen := set(table[name]) - set(levels):
+                raise DataError(
+                    f'"{name}" has the value {listing(unseen)}, but the model knows only {listing(levels)}.'
+                )
+            table[name] = pd.Categorical(table[name], levels)
+        return _finite(_expanded(self.formula, self.spec, table), self.columns, data)
+
+
+def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
+    """Without a stated reference, a level that one of the `labels` gives an effect is not chosen as one."""
+    if formula.strip() in ("", "1"):
+        return Design("")
+    table = _subject_table(_variables(formula, data), data)
+    factors = {name: _factor_levels(table[name], name, data, labels) for name in table}
+    for name, levels in factors.items():
+        if levels:
+            table[name] = pd.Categorical(table[name], levels)
+    matrix = _expanded(formula, formula, table)
+    if "Intercept" not in matrix.columns:
+        raise ModelError(f'The formula "{formula}" drops the intercept. Keep it, and use fixed= to hold the mean at 0.')
+    columns = tuple(re.sub(r"\[T\.", "[", str(name)) for name in matrix.columns[1:])
+    if clash := {"mean", "sd"} & set(columns):
+        raise ModelError(
+            f'A covariate called "{clash.pop()}" would share its label with a parameter. Rename the column.'
+        )
+    return Design(formula, columns, matrix.model_spec, tuple((name, found) for name, found in factors.items() if found))
+
+
+def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:
+    """[covariate, visit]"""
+    values = np.empty((len(names), len(data.subject)))
+    for row, name in zip(values, names, strict=True):
+        remedy = f"A course reads numbers: recode it, or put {name} in a formula such as Random({name!r})."
+        row[:] = numbers(data.covariate(name), f'The covariate "{name}"', remedy).to_numpy(float, na_value=np.nan)
+        if (absent := ~np.isfinite(row)).any():
+            raise DataError(
+                f'The covariate "{name}" has no value at {counted(absent.sum(), "visit")} '
+                f"(first: {row_name(data.visits.index, int(absent.argmax()))}). Fill them in, or drop those rows."
+            )
+    return values
+
+
+def _variables(formula: str, data: Data) -> list[str]:
+    import formulaic
+
+    try:
+        parsed = formulaic.Formula(formula)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        raise ModelError(f'Cannot read the formula "{formula}": {str(error).splitlines()[0]}') from error
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        raise ModelError(f'The formula "{formula}" has several parts. Give only the covariates, as in "arm + age".')
+    # formulaic leaves out variables that share a name with one of its transforms.
+    words = set(re.findall(r"(?<![\w.'\"])[A-Za-z_][\w.]*(?![\w.(])", formula)) & set(data.visits.columns)
+    return sorted({str(name) for name in parsed.required_variables} | words)
+
+
+def _subject_table(names: list[str], data: Data) -> pd.DataFrame:
+    columns = {}
+    for name in names:
+        column = data.covariate(name)
+        if pd.api.types.is_string_dtype(column.dropna()) and not isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.str.strip().replace("", None)
+        values, conflict = one_value_each(column, data.subject)
+        if conflict is not None:
+            subject = int(data.subject[conflict])
+            raise DataError(
+                f'The covariate "{name}" changes within subject {data.subject_name(subject)} '
+                f"({values.iloc[subject]}, then {column.iloc[conflict]}). A formula takes one value a subject; "
+                f"use a covariate that changes as x.{name} in a jirt.Trajectory."
+            )
+        if (absent := values.isna().to_numpy()).any():
+            raise DataError(
+                f'The covariate "{name}" has no value for {counted(absent.sum(), "subject")} '
+                f"(first: subject {data.subject_name(int(absent.argmax()))}). Fill it in, or leave those subjects out."
+            )
+        columns[name] = values.reset_index(drop=True)
+    return pd.DataFrame(columns, index=pd.RangeIndex(data.n_subjects))
+
+
+def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list[str]) -> tuple[Any, ...]:
+    """The levels with the reference first, or none for a column of numbers."""
+    if column.nunique() == 1:
+        raise DataError(f'The covariate "{name}" is {column.iloc[0]} for every subject. Drop it from the formula.')
+    if pd.api.types.is_numeric_dtype(column) and name not in data.reference:
+        return ()
+    levels = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
+    if name in data.reference:
+        reference = next((level for level in levels if data.reference[name] in (level, str(level))), None)
+        if reference is None:
+            raise DataError(
+                f'reference= names {data.reference[name]!r}, but "{name}" has the values {listing(levels)}.'
+            )
+        return (reference, *(level for level in levels if level != reference))
+    is_number = pd.to_numeric(pd.Series(levels).astype(str).str.replace(",", "."), errors="coerce").notna()
+    if not isinstance(column.dtype, pd.CategoricalDtype) and len(levels) > 4 and is_number.mean() > 0.5:
+        remedy = f'Correct it or, if "{name}" is a factor, name its reference level in reference=.'
+        numbers(data.covariate(name), f'The covariate "{name}"', remedy)
+    reference = next(
+        (level for level in levels if not any(f".{name}[{level}]" in label for label in labels)), levels[0]
+    )
+    return (reference, *(level for level in levels if level != reference))
+
+
+def _expanded(formula: str, spec: Any, table: pd.DataFrame) -> Any:
+    import formulaic
+
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
+            return formulaic.model_matrix(spec, table, context={}, na_action="ignore")
+    except (formulaic.errors.FormulaicError, formulaic.errors.DataMismatchWarning) as error:
+        raise ModelError(f'Cannot evaluate the formula "{formula}": {str(error).splitlines()[0]}') from error
+
+
+def _finite(matrix: Any, columns: tuple[str, ...], data: Data) -> Floats:
+    values: Floats = matrix.to_numpy(float).T[1:]
+    for column, subject in np.argwhere(~np.isfinite(values))[:1]:
+        raise DataError(
+            f'The term "{columns[column]}" is {values[column, subject]} for subject {data.subject_name(subject)}. '
+            "Correct that value, or change the formula."
+        )
+    return values

@@ -1,0 +1,202 @@
+"""`jirt.read`: wide and long tables to `Data`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.answers import code_table
+from jirt.data.coding import Level, plain, recode
+from jirt.data.source import Names, as_list, column_named, load, matching, numbers, row_name
+from jirt.data.table import Data, one_value_each
+from jirt.errors import DataError, counted, listing
+from jirt.numerics.arrays import Ints
+
+
+class _Arranged(NamedTuple):
+    """Either layout, once it has a row a visit."""
+
+    answers: pd.DataFrame  # a column an item
+    visits: pd.DataFrame
+    unusable: dict[str, str]
+    input_row: Callable[[int, int], str]  # of an item and a visit
+
+
+def read(
+    source: Any,
+    *,
+    id: Names | None = None,
+    time: str | int | None = None,
+    items: Names | None = None,
+    item: str | int | None = None,
+    response: str | int | None = None,
+    where: Mapping[str, Any] | None = None,
+    exclude: Names | None = None,
+    levels: Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
+    missing: Level | Sequence[Level] | None = None,
+    reverse: Names | None = None,
+    reference: Mapping[str, Any] | None = None,
+) -> Data:
+    """Read answers from a CSV file, a pandas data frame or an array.
+
+    Args:
+        id: the column, or columns, that name the subject. Without one, each row is a subject.
+        time: the numeric column that tells a subject's visits apart.
+        items: names, or patterns in which only `*` is special. By default, every column but `id` and `time`.
+        item, response: in a long table, the columns with the item's name and the answer.
+        where: keep the rows whose columns have these values, as in `{"flag": "Y", "site": [1, 2]}`.
+        exclude: items to leave out.
+        levels: the categories from low to high, for all items or as a dict by item name or pattern.
+        missing: values that mean "not answered".
+        reverse: items whose categories run from high to low.
+        reference: the reference level of factors, as in `{"arm": "placebo"}`.
+    """
+    table = _filtered(load(source, as_list(id)), where or {})
+    ids = [column_named(table, name, "id") for name in as_list(id)]
+    time = None if time is None else column_named(table, time, "time")
+    table = _with_checked_keys(table, ids, time)
+    keys = list(dict.fromkeys([*ids, *as_list(time)]))
+
+    def choose(names: list[str]) -> list[str]:
+        left_out = set(matching(exclude, names, "exclude"))
+        return [name for name in (names if items is None else matching(items, names, "items")) if name not in left_out]
+
+    if item is None and response is None:
+        arranged = _wide(table, keys, choose)
+    elif item is None or response is None or not ids:
+        raise DataError("A long table needs all of id=, item= (the item's name) and response= (the answer).")
+    else:
+        arranged = _long(
+            table, keys, column_named(table, item, "item"), column_named(table, response, "response"), choose
+        )
+    names = arranged.answers.columns.tolist()
+    if not names and (items is None or as_list(items)):
+        raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
+    answers = code_table(arranged.answers, levels, as_list(missing), arranged.input_row)
+    for name in matching(reverse, names, "reverse"):
+        j = names.index(name)
+        answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
+        answers.levels[j] = answers.levels[j][::-1]
+    return Data(
+        tuple(names),
+        tuple(answers.levels),
+        answers.codes,
+        arranged.visits,
+        tuple(ids),
+        time,
+        _numbered(arranged.visits, ids),
+        {column_named(arranged.visits, name, "reference"): level for name, level in (reference or {}).items()},
+        arranged.unusable,
+    )
+
+
+def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
+    for name, wanted in where.items():
+        column = table[column_named(table, name, "where")]
+        values = as_list(wanted) or [None]
+        keep = column.isin(values) | (column.isna() & any(value is None or value == "" for value in values))
+        if not keep.any():
+            raise DataError(
+                f'where= leaves no row: "{name}" has {listing(map(repr, column.unique().tolist()))}, not {wanted!r}.'
+            )
+        table = table[keep]
+    return table
+
+
+def _with_checked_keys(table: pd.DataFrame, ids: list[str], time: str | None) -> pd.DataFrame:
+    if time is not None:
+        if not ids:
+            raise DataError(f'time="{time}" needs id= as well, to tell whose visits these are.')
+        if not pd.api.types.is_numeric_dtype(table[time]):
+            remedy = "Give times as numbers with a decimal point, such as weeks since the first visit."
+            table = table.assign(**{time: numbers(table[time], f'The time column "{time}"', remedy)})
+    for name in [*ids, *as_list(time)]:
+        column = table[name]
+        absent = ~np.isfinite(column.to_numpy(float, na_value=np.nan)) if name == time else column.isna().to_numpy()
+        if absent.any():
+            raise DataError(
+                f'The {"time" if name == time else "id"} column "{name}" has no value in {counted(absent.sum(), "row")} '
+                f"(first: {row_name(table.index, int(absent.argmax()))}). Fill them in, or drop those rows."
+            )
+    return table
+
+
+def _numbered(table: pd.DataFrame, columns: list[str]) -> Ints:
+    """Number the distinct combinations of `columns` as they first appear. With no columns, number the rows."""
+    if not columns:
+        return np.arange(len(table))
+    group = pd.factorize(table[columns[0]])[0]
+    for name in columns[1:]:
+        codes, distinct = pd.factorize(table[name])
+        group = pd.factorize(group * len(distinct) + codes)[0]
+    return group
+
+
+def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: str) -> None:
+    if np.bincount(group).max(initial=0) > 1:
+        second = int(pd.Index(group).duplicated().argmax())
+        first = int(np.argmax(group == group[second]))
+        shared = ", ".join(f"{name} = {table[name].iloc[second]}" for name in keys)
+        raise DataError(
+            f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}). {remedy} "
+            "If different subjects share an id, give id= several columns. Otherwise drop the extra rows, as with where=."
+        )
+
+
+def _wide(table: pd.DataFrame, keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
+    names = choose([name for name in table.columns.tolist() if name not in keys])
+    remedy = "If they are visits, name the column that tells them apart in time=. If the table is long, pass item= and response=."
+    _refuse_repeats(table, keys, _numbered(table, keys), remedy)
+    is_item = table.columns.isin(names)
+    return _Arranged(table[names], table.loc[:, ~is_item], {}, lambda _, visit: row_name(table.index, visit))
+
+
+def _long(
+    table: pd.DataFrame, keys: list[str], item: str, response: str, choose: Callable[[list[str]], list[str]]
+) -> _Arranged:
+    flags = [name for name in ("MDV", "EVID") if name in table]  # NONMEM marks the rows that hold no answer
+    for name in flags:
+        table = table[numbers(table[name], f'The column "{name}"', "It must be 0 on answers.").fillna(0) == 0]
+    place, distinct = pd.factorize(table[item])
+    if (nameless := (place < 0) & table[response].notna().to_numpy()).any():
+        raise DataError(
+            f'The item column "{item}" has no value in {row_name(table.index, int(nameless.argmax()))}. Fill it in, or drop the row.'
+        )
+    found = [str(plain(name)) for name in distinct]
+    names = choose(sorted(set(found), key=_natural_order))
+    place = np.append(pd.Index(names).get_indexer(pd.Index(found)), -1)[place]
+    table, place = table[place >= 0], place[place >= 0]
+    if not len(table):
+        raise DataError("No row holds an answer to the chosen items. Check items=, where= and any MDV or EVID column.")
+    visit = _numbered(table, keys)
+    _refuse_repeats(
+        table,
+        [*keys, item],
+        visit * len(names) + place,
+        "If they are visits, name the column that tells them apart in time=.",
+    )
+
+    source = np.full((len(names), visit.max() + 1), -1)
+    source[place, visit] = np.arange(len(table))
+    responses = table[response]
+    given = (
+        responses.to_numpy(float, na_value=np.nan)
+        if pd.api.types.is_numeric_dtype(responses)
+        else responses.to_numpy(object)
+    )
+    columns, unusable = {}, {}
+    for name in table.columns.drop([item, response, *flags]):
+        values, conflict = one_value_each(table[name], visit)
+        if conflict is None:
+            columns[name] = values.reset_index(drop=True)
+        else:
+            unusable[name] = f"It has more than one value within a visit ({row_name(table.index, conflict)})."
+    answers = pd.DataFrame(np.append(given, np.nan)[source].T, columns=names)
+    return _Arranged(answers, pd.DataFrame(columns), unusable, lambda j, v: row_name(table.index, source[j, v]))
+
+
+def _natural_order(name: str) -> list[int | str]:
+    """Sorts q2 before q10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

@@ -1,0 +1,125 @@
+"""Answers as jirt holds them: a row a visit, in the order of the input."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.coding import MISSING, Level, tally
+from jirt.errors import DataError, counted, listing, suggestion
+from jirt.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """Made by `jirt.read` or `jirt.simulate`."""
+
+    items: tuple[str, ...]
+    levels: tuple[tuple[Level, ...], ...]  # each item's categories in the user's codes, from low to high
+    codes: Ints  # [item, visit]: places in `levels`
+    visits: pd.DataFrame  # the id, time and covariate columns
+    id: tuple[str, ...]
+    time: str | None
+    subject: Ints  # [visit]: subjects are numbered as they first appear
+    reference: Mapping[str, Any] = field(default_factory=dict)
+    unusable: Mapping[str, str] = field(default_factory=dict)  # why a column of the input is no covariate
+    true_traits: pd.DataFrame | None = None
+    true_effects: pd.DataFrame | None = None
+
+    @property
+    def n_subjects(self) -> int:
+        return int(self.subject.max()) + 1
+
+    @property
+    def n_answers(self) -> int:
+        return int(np.count_nonzero(self.codes != MISSING))
+
+    @property
+    def times(self) -> Floats:
+        return np.zeros(len(self.subject)) if self.time is None else self.visits[self.time].to_numpy(float)
+
+    def visit_keys(self) -> pd.DataFrame:
+        """The id and time columns, a row a visit."""
+        return self.visits[[*self.id, *([self.time] if self.time else [])]]
+
+    def subject_keys(self) -> pd.DataFrame:
+        """The id columns, a row a subject. Without any, subjects keep the index of their rows."""
+        keys = self.visits[list(self.id)].iloc[np.unique(self.subject, return_index=True)[1]]
+        return keys.reset_index(drop=True) if self.id else keys
+
+    def subject_name(self, subject: int) -> str:
+        visit = int(np.argmax(self.subject == subject))
+        return "/".join(str(self.visits[name].iloc[visit]) for name in self.id) or f"in row {visit + 1}"
+
+    def covariate(self, name: str) -> "pd.Series[Any]":
+        if name in self.visits:
+            return self.visits[name]
+        if name in self.items:
+            raise DataError(
+                f'"{name}" was read as an item, so it is no covariate. Leave it out with items= or exclude=.'
+            )
+        reason = self.unusable.get(name, suggestion(name, self.visits.columns, "columns beside the items"))
+        raise DataError(f'The model uses "{name}", but the data have no such covariate. {reason}')
+
+    def to_frame(self) -> pd.DataFrame:
+        """A wide table in the user's codes, a row a visit."""
+        answers = {
+            item: pd.array(list(levels), dtype=None if levels else "Int64").take(codes.astype(np.intp), allow_fill=True)
+            for item, levels, codes in zip(self.items, self.levels, self.codes, strict=True)
+        }
+        return pd.concat([self.visits, pd.DataFrame(answers, index=self.visits.index)], axis=1)
+
+    def counts(self) -> pd.DataFrame:
+        """How often each item got each of its categories."""
+        counts = tally(self.codes, max(map(len, self.levels), default=1))
+        rows = [
+            (item, level, int(counts[j, k]))
+            for j, item in enumerate(self.items)
+            for k, level in enumerate(self.levels[j])
+        ]
+        return pd.DataFrame(rows, columns=["item", "category", "count"])
+
+    def subset(self, ids: Iterable[Any]) -> "Data":
+        """These subjects alone. Ids are tuples if there are several id columns, and row labels if there is none."""
+        keys = self.subject_keys()
+        index = keys.set_index(list(self.id)).index if self.id else keys.index
+        wanted = list(ids)
+        if absent := [name for name in wanted if name not in index]:
+            raise DataError(
+                f"No subject has the id {listing(map(repr, absent))}. The ids are {listing(map(repr, index))}."
+            )
+        if not wanted:
+            raise DataError("No ids were given. A subset needs at least one subject.")
+        subjects = index.isin(wanted)
+        rows = subjects[self.subject]
+        return replace(
+            self,
+            codes=self.codes[:, rows],
+            visits=self.visits[rows],
+            subject=(subjects.cumsum() - 1)[self.subject[rows]],
+            true_traits=None if self.true_traits is None else self.true_traits[rows],
+            true_effects=None if self.true_effects is None else self.true_effects[subjects],
+        )
+
+    def __repr__(self) -> str:
+        sizes = [(self.n_subjects, "subject"), (len(self.subject), "visit"), (self.n_answers, "answer")]
+        said = ", ".join(counted(*size) for size in sizes)
+        return f"<jirt.Data: {said} to {counted(len(self.items), 'item')} ({listing(self.items, 4)})>"
+
+
+def require_data(data: object) -> None:
+    if not isinstance(data, Data):
+        raise DataError(f"Expected data from jirt.read(...), not a {type(data).__name__}. Pass the table through it.")
+
+
+def one_value_each(column: "pd.Series[Any]", group: Ints) -> tuple["pd.Series[Any]", int | None]:
+    """Each group's value, which any of its rows may give, and the first row that contradicts it."""
+    codes = pd.factorize(column)[0]
+    source = np.empty(group.max() + 1, np.intp)
+    source[group] = np.arange(len(group))
+    given = np.flatnonzero(codes >= 0)[::-1]
+    source[group[given]] = given
+    conflicts = np.flatnonzero((codes >= 0) & (codes != codes[source][group]))
+    return column.iloc[source], int(conflicts[0]) if len(conflicts) else None

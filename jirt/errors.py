@@ -1,0 +1,39 @@
+"""The errors that users can fix, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class JirtError(ValueError):
+    """A problem with the input. The message names the cause and the remedy."""
+
+
+class DataError(JirtError):
+    """The table cannot be used as it stands."""
+
+
+class ModelError(JirtError):
+    """The model or its parameters cannot be used as they stand."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A result did not reach the accuracy that it aims for."""
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    shown = [str(name) for name in names]
+    rest = len(shown) - most
+    return ", ".join(shown[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(wanted: object, known: Iterable[str], what: str) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    names = {name.lower(): name for name in known}
+    if near := get_close_matches(str(wanted).lower(), names, n=1, cutoff=0.7):
+        return f'Did you mean "{names[near[0]]}"?'
+    return f"The {what} are {listing(names.values(), 12)}." if names else f"There are no {what}."

@@ -1,0 +1,1 @@
+"""Starting values, maximisation and uncertainty. Returns plain records."""

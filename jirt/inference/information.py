@@ -1,0 +1,137 @@
+"""The observed information at the estimates, and the outer product of the subjects' scores."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jirt.data.blocks import Block
+from jirt.inference.estimate import Estimate
+from jirt.inference.objective import Evaluation, Progress
+from jirt.likelihood.accuracy import finer_rule, tolerance
+from jirt.likelihood.marginal import Marginal, marginal
+from jirt.likelihood.posteriors import Posteriors
+from jirt.likelihood.reduce import reduce_blocks
+from jirt.likelihood.rules import Grid, Quadrature, product_rule
+from jirt.likelihood.scores import mean_score, node_scores
+from jirt.model.structure import Values
+from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrow import Arrow
+
+_STEP = 1e-5  # in standard errors with the other coordinates held
+_TASK = "standard errors"
+
+
+class Dense(NamedTuple):
+    information: Floats  # [kept coordinate, kept coordinate]
+    outer: Floats
+
+
+class Wide(NamedTuple):
+    """With far more parameters than subjects, the information is complete - missing' missing."""
+
+    complete: Arrow
+    missing: Floats  # [subject and node, coordinate]
+    scores: Floats  # [subject, coordinate]
+
+
+def observed_information(estimate: Estimate, keep: Bools, progress: Progress) -> Dense | Wide:
+    """Differences of the exact gradient suit any rule and compile nothing, but take a pass for each parameter.
+    Louis's formula takes a few passes in all, but describes the exact integral, not an approximation to it.
+    """
+    point = estimate.point
+    problem, rule = point.objective.problem, point.marginal.rule
+    effort = rule.nodes / 40 if isinstance(rule, Grid) else 10 + rule.nodes ** len(problem.structure.random)
+    is_quick = keep.sum() * (3e5 + effort * problem.study.answers.size) < 8e8
+    if not is_quick and (estimate.move is not None or keep.sum() > 1000):
+        frames = _accurate_frames(estimate)
+        if frames is not None:
+            return by_louis(point, frames, keep, progress)
+    return by_differences(point, keep, progress)
+
+
+def by_differences(point: Evaluation, keep: Bools, progress: Progress) -> Dense:
+    objective, rule, steps = (
+        replace(point.objective, progress=lambda *_: progress(_TASK, None)),
+        point.marginal.rule,
+        _steps(point),
+    )
+    point = objective.at(point.x, rule, point)  # from its own modes, like its neighbours
+    logliks = point.marginal.by_subject("loglik")
+    columns, scores = np.empty((keep.sum(), keep.sum())), np.empty((keep.sum(), len(logliks)))
+    for row, k in enumerate(np.flatnonzero(keep)):
+        moved = objective.at(point.x + steps * (np.arange(len(keep)) == k), rule, point)
+        columns[row] = (point.gradient - moved.gradient)[keep] / steps[k]
+        scores[row] = (moved.marginal.by_subject("loglik") - logliks) / steps[k]
+    return Dense((columns + columns.T) / 2, scores @ scores.T)
+
+
+def by_louis(point: Evaluation, frames: Marginal, keep: Bools, progress: Progress) -> Dense | Wide:
+    """The posterior mean of the joint density's information, less the posterior variance of its score."""
+    structure, layout = point.objective.problem.structure, frames.layout
+    points, log_weights = product_rule(frames.rule.nodes, len(structure.random))
+    is_wide = len(points) * sum(map(len, layout.subjects)) < keep.sum()
+
+    def effects(part: Posteriors) -> Floats:
+        return part.centre + np.einsum("ijs,nj->nis", part.root, points)
+
+    def spread_of_scores(block: Block, part: Posteriors, own: Floats) -> tuple[list[Floats], list[Floats]]:
+        joint, scores = map(np.asarray, node_scores(structure, frames.values, point.jacobian, block, effects(part)))
+        weights = np.exp(joint + log_weights[:, None] - joint.max(0)) * (np.arange(joint.shape[1]) < len(own))
+        weights /= np.maximum(weights.sum(0), 1e-300)
+        means = np.einsum("ns,nsc->sc", weights, scores)
+        rows = ((scores - means) * np.sqrt(weights)[..., None])[:, : len(own)].reshape(-1, len(keep))
+        means = means[: len(own)]
+        progress(_TASK, None)
+        return ([], [weights, rows, means]) if is_wide else ([rows.T @ rows, means.T @ means], [weights])
+
+    sums, parts = reduce_blocks(spread_of_scores, layout.blocks, frames.parts, layout.subjects)
+
+    def mean_gradient(x: Floats) -> Floats:
+        def on_block(block: Block, part: Posteriors, found: list[Floats]) -> tuple[Values, None]:
+            return mean_score(structure, values, block, effects(part), found[0]), None
+
+        values, jacobian = point.objective.space.linearised(x)
+        progress(_TASK, None)
+        return jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0])
+
+    # At fixed effects items do not interact, so one pass steps the same coordinate of them all.
+    labels, steps = point.objective.problem.labels, _steps(point) * keep
+    place = np.arange(len(keep))
+    colour = np.where(place < labels.edge, place % labels.width, labels.width + place - labels.edge)
+    base = mean_gradient(point.x)
+    changes = np.zeros((len(keep), colour[-1] + 1))
+    for k in np.unique(colour[keep]):
+        changes[:, k] = base - mean_gradient(point.x + steps * (colour == k))
+    steps[~keep] = 1
+    blocks = (
+        changes[: labels.edge, : labels.width].reshape(-1, labels.width, labels.width)
+        / labels.item_rows(steps)[:, None]
+    )
+    border = changes[:, labels.width :] / steps[labels.edge :]
+    corner = border[labels.edge :]
+    complete = Arrow(
+        (blocks + blocks.mT) / 2, border[: labels.edge].reshape(*blocks.shape[:2], -1), (corner + corner.T) / 2
+    )
+    if is_wide:
+        rows, means = (np.concatenate([part[k] for part in parts]) * keep for k in (1, 2))
+        return Wide(complete.restricted(keep, 1e-12), rows, means)
+    return Dense((complete.dense() - sums[0])[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
+
+
+def _steps(point: Evaluation) -> Floats:
+    return _STEP / np.sqrt(np.maximum(point.scoring.matrix.diagonal(), np.maximum(point.scoring.caps**-2, 1e-20)))
+
+
+def _accurate_frames(estimate: Estimate) -> Marginal | None:
+    """The subjects' frames under the smallest rule that integrates well, if a block's scores then fit in memory."""
+    problem, best = estimate.point.objective.problem, estimate.final
+    rule: Grid | Quadrature | None = Quadrature(5)
+    result, target = best.marginal, best.marginal.loglik if best.error < np.inf else np.nan
+    widest = max(block.times.shape[1] for block in problem.layout(grid=False).blocks)
+    while rule is not None and rule.nodes ** len(problem.structure.random) * widest * len(estimate.point.x) < 3e7:
+        result = marginal(problem, result.values, rule, result)
+        if abs(result.loglik - target) <= tolerance(problem):
+            return result
+        rule, target = finer_rule(problem, result), target if best.error < np.inf else result.loglik
+    return None

@@ -1,0 +1,51 @@
+"""The marginal log-likelihood as a function of the free coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jirt.inference.scoring import Scoring
+from jirt.likelihood.marginal import Marginal, marginal
+from jirt.likelihood.rules import Rule
+from jirt.model.problem import Problem
+from jirt.model.space import Jacobian, Space
+from jirt.numerics.arrays import Floats
+
+# Told of each pass over the data: what it was for, and the log-likelihood if that means anything.
+Progress = Callable[[str, float | None], None]
+
+
+@dataclass(frozen=True)
+class Objective:
+    problem: Problem
+    space: Space
+    progress: Progress
+
+    def at(self, x: Floats, rule: Rule, near: "Evaluation | None" = None) -> "Evaluation":
+        with np.errstate(all="ignore"):  # a wild step gives NaN, which the optimiser backs away from
+            values, jacobian = self.space.linearised(x)
+            result = marginal(self.problem, values, rule, near.marginal if near else None)
+            gradient = np.where(self.space.free, jacobian.pull_back(result.gradient), 0)
+        self.progress(str(rule), result.loglik)
+        return Evaluation(self, x, result, jacobian, gradient)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    objective: Objective
+    x: Floats
+    marginal: Marginal
+    jacobian: Jacobian
+    gradient: Floats
+
+    @property
+    def value(self) -> float:
+        return self.marginal.loglik
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        return Scoring(
+            self.objective.problem, self.objective.space, self.x, self.gradient, self.jacobian, self.marginal
+        )

@@ -1,0 +1,1 @@
+"""Item families: the probability of an answer at a given trait."""

@@ -1,0 +1,113 @@
+"""Choosing rules, and refining them until the log-likelihood is accurate."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jirt.errors import ModelError
+from jirt.likelihood.expected import expected_information
+from jirt.likelihood.marginal import Marginal, finite, marginal
+from jirt.likelihood.rules import MOST_NODES, Grid, Quadrature, Rule
+from jirt.model.problem import Problem
+from jirt.model.structure import Values
+from jirt.numerics.arrays import round_up
+
+# Neighbouring counts can agree by accident, so the rungs are far apart.
+_LADDER = (1, 3, 5, 9, 15, 25, 41, 67, 109)
+_MOST_WORK = 2e10  # answers times nodes in one pass
+_LARGEST_GRID, _REACH = 2048, 6.0
+_SPACING = 1.15  # in posterior SDs
+
+
+class Settled(NamedTuple):
+    marginal: Marginal
+    error: float  # of its log-likelihood, as far as it was measured; infinite if it could not be
+
+
+def chosen_rule(method: Any, problem: Problem) -> Quadrature | None:
+    """The rule that `method` names, or None for "auto"."""
+    if not isinstance(method, Quadrature):
+        if not isinstance(method, str) or method not in ("auto", "laplace"):
+            raise ModelError(f'method={method!r} is not known. Use "auto", "laplace" or jirt.Quadrature(nodes).')
+        return Quadrature(1) if method == "laplace" else None
+    effects = len(problem.structure.random)
+    if int(method.nodes) ** effects > MOST_NODES:
+        most = int(MOST_NODES ** (1 / effects) + 1e-9)
+        raise ModelError(f"{method.nodes} nodes for each of {effects} random effects are too many. Use at most {most}.")
+    return method
+
+
+def tolerance(problem: Problem) -> float:
+    return max(0.01, 1e-6 * problem.study.design.shape[1])
+
+
+def first_rule(problem: Problem, values: Values) -> Rule:
+    """A grid that resolves the narrowest posterior, where the trait is constant; otherwise Laplace's method."""
+    latent = problem.structure.unpack(values.latent)
+    if not problem.model.latent.is_constant or not latent.factor[0, 0] > 0:
+        return Quadrature(1)
+    means = latent.coefficients @ problem.study.design
+    reach = (
+        _REACH
+        if len(latent.coefficients) == 1
+        else _REACH + max(2, np.abs(means - means.mean()).max() / latent.factor[0, 0])
+    )
+    coarse = Grid(resolution(problem), reach)
+    points, widths = coarse.rule()
+    unit = latent.scale * latent.factor[0, 0]
+    working = latent.scale * (means.mean() + latent.shift) + unit * points
+    information = expected_information(problem.structure, values.items, problem.labels.sizes, working, widths).trait
+    answers = problem.counts.sum(1)
+    precision = 1 + unit**2 * problem.answers_by_subject.max() * (answers @ np.asarray(information)) / answers.sum()
+    needed = coarse.nodes * (widths * np.sqrt(precision))[np.abs(points) < 0.6 * reach].max() / _SPACING
+    # On small data a finer grid costs less than the compilation that refining would.
+    least = 32 if problem.study.answers.size > 100_000 else 96
+    return Grid(round_up(max(int(needed), least), 8), reach) if needed <= _LARGEST_GRID else Quadrature(1)
+
+
+def resolution(problem: Problem) -> int:
+    """How many traits to tabulate information at."""
+    return 24 if len(problem.labels.items) > 200 else 48
+
+
+def finer_rule(problem: Problem, result: Marginal) -> Rule | None:
+    """The rule to turn to when this result's is not good enough."""
+    rule = result.rule
+    if isinstance(rule, Grid):
+        reach = rule.reach * (1.5 if result.lost > tolerance(problem) / 10 else 1)
+        return Grid(2 * rule.nodes, reach) if 2 * rule.nodes <= _LARGEST_GRID else Quadrature(1)
+    most = min(MOST_NODES, _MOST_WORK / problem.study.answers.size)
+    return next((Quadrature(n) for n in _LADDER if n > rule.nodes and n ** len(problem.structure.random) <= most), None)
+
+
+def checking_rule(problem: Problem, result: Marginal) -> Rule | None:
+    """A rule whose difference from this result's shows its error."""
+    return replace(result.rule, staggered=True) if isinstance(result.rule, Grid) else finer_rule(problem, result)
+
+
+def compared(problem: Problem, result: Marginal, check: Marginal) -> Settled:
+    """The better of a result and its check. Laplace's method and three nodes often share their error."""
+    difference = abs(check.loglik - result.loglik)
+    if isinstance(result.rule, Grid):
+        return Settled(result, difference / 2 + 10 * result.lost)
+    return Settled(check, difference if result.rule.nodes > 1 or finer_rule(problem, check) is None else np.inf)
+
+
+def settle(problem: Problem, best: Settled) -> Settled:
+    """Go on from a result whose error is known, with the parameters held, until that error is small enough."""
+    while not best.error <= tolerance(problem) and np.isfinite(best.marginal.loglik):
+        result = best.marginal
+        if isinstance(result.rule, Grid) and best.error < np.inf:
+            result = marginal(problem, result.values, finer_rule(problem, result) or result.rule)
+        if (rule := checking_rule(problem, result)) is None:
+            break
+        best = compared(problem, result, marginal(problem, result.values, rule, result))
+    return best
+
+
+def accurate_marginal(problem: Problem, values: Values) -> Settled:
+    first = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
+    settled = settle(problem, Settled(first, np.inf))
+    finite(problem, settled.marginal, "at these parameters")
+    return settled

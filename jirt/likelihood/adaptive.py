@@ -1,0 +1,69 @@
+"""The marginal likelihood by nodes placed in each subject's own frame, with its exact gradient."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jirt.data.blocks import Block
+from jirt.likelihood.conditional import Expansion, Spread, expand, log_joint, spread
+from jirt.likelihood.modes import find_modes
+from jirt.likelihood.posteriors import Posteriors
+from jirt.likelihood.rules import Nodes
+from jirt.model.structure import Structure, Values
+from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve
+
+
+def integrate_adaptively(
+    structure: Structure, values: Values, nodes: Nodes, block: Block, start: Vectors
+) -> tuple[Values, Posteriors]:
+    """The gradient of the block's log-likelihood, and each subject's part.
+
+    The frame is the mode and the root of the inverse Hessian there. The nodes move with it, so the gradient has a
+    part at fixed nodes and a part through the frame, where the mode is differentiated implicitly.
+    """
+    params, gather = jax.vjp(lambda values: spread(structure, values, block), values)
+    mode, found = find_modes(partial(expand, structure, params, block), start)
+    peak, through_expansion = jax.vjp(lambda params, z: expand(structure, params, block, z), params, mode)
+    root, through_root = jax.vjp(inverse_root, peak.precision)
+
+    mass, (direct, by_centre, by_root, moments, squares) = _average(
+        structure, params, nodes, block, mode, root, peak.value
+    )
+    diagonal = jnp.diagonal(root).T
+    (by_precision,) = through_root(by_root + jnp.eye(len(mode))[..., None] / diagonal[None])
+    still = Expansion(jnp.zeros_like(mass), jnp.zeros_like(mode), by_precision)
+    by_mode = by_centre + through_expansion(still)[1]
+    through_frame = through_expansion(still._replace(gradient=solve(root, by_mode)))[0]
+    scores: Spread = jax.tree.map(jnp.add, direct, through_frame)
+
+    summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
+    loglik = peak.value + jnp.log(mass * diagonal.prod(0))
+    lost = jnp.where(found, 0.0, 1.0)
+    return gather(scores)[0], Posteriors(loglik, lost, scores.latent, summary.traits, summary.parameters, mode, root)
+
+
+def _average(
+    structure: Structure, params: Spread, nodes: Nodes, block: Block, mode: Vectors, root: Matrices, peak: Array
+) -> tuple[Array, Any]:
+    """The integral over the nodes relative to the peak, and posterior means of the gradients and of the subjects."""
+
+    def at_node(n: Array | int) -> tuple[Array, Any]:
+        point = nodes.points[n][:, None]
+        z = mode + apply(root, point)
+        value, pull_back, subjects = jax.vjp(lambda p, z: log_joint(structure, p, block, z), params, z, has_aux=True)
+        weight = jnp.exp(value - peak + nodes.log_weights[n])
+        by_params, by_z = pull_back(weight)
+        moments = [jax.tree.map(lambda x, k=k: x**k * _like(weight, x), subjects) for k in (1, 2)]
+        return weight, (by_params, by_z, by_z[:, None] * point[None], *moments)
+
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(at_node, 0))
+    mass, sums = lax.fori_loop(0, nodes.used, lambda n, sums: jax.tree.map(jnp.add, sums, at_node(n)), zeros)
+    return mass, jax.tree.map(lambda x: x * _like(1 / mass, x), sums)
+
+
+def _like(by_subject: Array, array: Array) -> Array:
+    return jnp.broadcast_to(by_subject, array.shape)

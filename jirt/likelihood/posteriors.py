@@ -1,0 +1,17 @@
+"""What either integrator gives for one block."""
+
+from typing import NamedTuple
+
+from jirt.numerics.arrays import AnyArray
+
+
+class Posteriors(NamedTuple):
+    """Each array ends in the subject axis. Moments hold the mean, then the SD."""
+
+    loglik: AnyArray
+    lost: AnyArray  # 1 where no mode was found; on a grid, the posterior mass at its ends
+    latent_scores: AnyArray  # [value, subject]
+    traits: AnyArray  # [moment, trait, visit, subject]
+    parameters: AnyArray  # [moment, parameter, subject]
+    centre: AnyArray  # [effect, subject]: with `root`, the frame that places the subject's nodes
+    root: AnyArray  # [effect, effect, subject]

@@ -1,0 +1,1 @@
+"""Joins items, trajectory and data: coding, identification and the parameter space."""

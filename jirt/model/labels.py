@@ -1,0 +1,113 @@
+"""Each parameter's one label, and its slot in the flat vectors.
+
+A vector lists each item's row (slope, then the family's parameters, padded to one width), then the trajectory's
+coefficients, SDs and correlations. NaN marks a value that is not given.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from jirt.errors import ModelError, listing, suggestion
+from jirt.model.encoding import Encoding
+from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
+
+
+class Labels:
+    def __init__(self, encoding: Encoding, correlated: bool) -> None:
+        self.structure = structure = encoding.structure
+        self.items, self._table_order = encoding.items, np.array(encoding.table_order)
+        self.width = 1 + max(group.width for group in structure.groups)
+        self.names: list[str] = []
+        sizes = []
+        for group in structure.groups:
+            for item, levels in zip(encoding.items[group.rows], encoding.levels[group.rows], strict=True):
+                own = group.family.labels(item, levels)
+                self.names += [f"a[{item}]", *own, *[""] * (self.width - 1 - len(own))]
+                sizes.append(len(own))
+        self.sizes: Ints = np.array(sizes)
+        self.edge = len(self.names)  # where the trajectory's slots begin
+
+        parameters = structure.path.names
+        random = [parameters[k] for k in structure.random]
+        self.pairs = [(i, j) for i in range(len(random) * correlated) for j in range(i)]
+        for name, design in zip(parameters, encoding.designs, strict=True):
+            self.names += [f"{name}.{column}" for column in ("mean", *design.columns)]
+        self.names += [f"{name}.sd" for name in random]
+        self.names += [f"corr[{random[j]},{random[i]}]" for i, j in self.pairs]
+        self.means: Ints = self.edge + np.searchsorted(structure.owners, np.arange(len(parameters)))
+        self.sds: Ints = self.edge + len(structure.owners) + np.arange(len(random))
+        self.correlations: Ints = np.arange(self.sds[-1] + 1, len(self.names))
+        self.log_means: Ints = self.means[np.array(structure.logs)]
+        self.exists: Bools = np.ones(len(self.names), bool)
+        self.item_rows(self.exists)[:] = np.arange(self.width) <= self.sizes[:, None]
+
+    def nothing(self) -> Floats:
+        return np.full(len(self.names), np.nan)
+
+    def item_rows(self, vector: AnyArray) -> AnyArray:
+        return vector[: self.edge].reshape(-1, self.width)
+
+    def subject_means(self, coefficients: Floats, design: Floats) -> Floats:
+        """[parameter, subject]"""
+        return np.stack([part.sum(0) for part in np.split(coefficients[:, None] * design, self.means[1:] - self.edge)])
+
+    @cached_property
+    def shown(self) -> Ints:
+        """The slots in the order that users see: the trajectory by parameter, then the items."""
+        owners = [*self.structure.owners, *self.structure.random, *[len(self.means)] * len(self.pairs)]
+        items = self._table_order[:, None] * self.width + np.arange(self.width)
+        slots = np.concatenate([self.edge + np.argsort(owners, kind="stable"), items.ravel()])
+        return slots[self.exists[slots]]
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        return {self.names[slot]: slot for slot in self.shown.tolist()}
+
+    def named(self, chosen: Bools) -> list[str]:
+        return [self.names[slot] for slot in self.shown[chosen[self.shown]]]
+
+    def vector(self, values: Mapping[str, float], role: str, skipped: Bools | None = None) -> Floats:
+        """Values by slot. A bare key such as "a" fills those of its kind that have no value and are not `skipped`."""
+        vector = self.nothing()
+        for key, value in sorted(values.items(), key=lambda entry: entry[0] not in self.slots):
+            if key in self.slots:
+                vector[self.slots[key]] = value
+                continue
+            kind = np.array([name.startswith(f"{key}[") for name in self.names]) & self.exists
+            if not kind.any():
+                hint = "Correlations need correlated=True. " * (key.startswith("corr") and not self.pairs)
+                raise ModelError(
+                    f'{role} names "{key}", which is no parameter here. {hint}{suggestion(key, self.slots, "labels")}'
+                )
+            vector[kind & np.isnan(vector) & (True if skipped is None else ~skipped)] = value
+        return vector
+
+    def check(self, vector: Floats, role: str) -> None:
+        """Refuse values that no model can have."""
+        rules = [
+            (self.sds, vector[self.sds] < 0, "An SD cannot be negative."),
+            (self.log_means, vector[self.log_means] <= 0, "With log=True it must be positive, on the natural scale."),
+            (self.correlations, np.abs(vector[self.correlations]) > 1, "A correlation lies between -1 and 1."),
+        ]
+        for slots, wrong, rule in rules:
+            for slot in slots[wrong]:
+                raise ModelError(f'{role} gives "{self.names[slot]}" the value {vector[slot]:g}. {rule}')
+        rows = self.item_rows(vector)
+        forced = self.directions(vector)
+        for j in np.flatnonzero(np.isnan(forced) | ((forced != 0) & (forced * rows[:, 0] <= 0))):
+            own = [
+                f"{self.names[j * self.width + k]} = {value:g}"
+                for k, value in enumerate(rows[j])
+                if not np.isnan(value)
+            ]
+            raise ModelError(
+                f'With {role}, item "{self.items[j]}" has {listing(own, 12)}, which is out of order. '
+                "Cut-offs b must rise if the slope is positive and fall if it is negative; intercepts must fall."
+            )
+
+    def directions(self, vector: Floats) -> Floats:
+        """The sign that the other given values force on each slope, or 0."""
+        rows = self.item_rows(vector)
+        return np.concatenate([group.family.directions(group.params(rows)) for group in self.structure.groups])

@@ -1,0 +1,77 @@
+"""`jirt.Model`: a description that holds no data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, Literal
+
+from jirt.errors import ModelError
+from jirt.items.family import Family
+from jirt.items.graded import Graded
+from jirt.latent.trajectory import Static, Trajectory
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Model:
+    """How answers depend on the trait, and how the trait changes.
+
+    Args:
+        items: one family, or a dict from item name or pattern to family.
+        latent: the trait's trajectory; `Static()` by default.
+        scale: "auto" pins the baseline's mean to 0 and its SD to 1, except what `fixed` already identifies.
+            "anchor" pins the first item's slope to 1 and its first cut-off to 0.
+        fixed: values to hold, by label. A bare "a" means every slope.
+    """
+
+    items: Family | Mapping[str, Family]
+    latent: Trajectory
+    _: KW_ONLY
+    scale: Literal["auto", "anchor"]
+    fixed: Mapping[str, float]
+
+    def __init__(
+        self,
+        items: Family | Mapping[str, Family] = Graded(),
+        latent: Trajectory | None = None,
+        *,
+        scale: Literal["auto", "anchor"] = "auto",
+        fixed: Any = None,
+    ) -> None:
+        for family in items.values() if isinstance(items, Mapping) else [items]:
+            if not isinstance(family, Family):
+                raise ModelError(
+                    f"items must be a family such as jirt.Graded(), with its brackets, or a dict of them; not {family!r}. "
+                    "A trajectory goes second: jirt.Model(jirt.Graded(), jirt.Linear())."
+                )
+        if latent is not None and not isinstance(latent, Trajectory):
+            raise ModelError(f"latent must be a trajectory such as jirt.Linear(), with its brackets; not {latent!r}.")
+        if scale not in ("auto", "anchor"):
+            raise ModelError(f'scale={scale!r} is not known. Use "auto" or "anchor".')
+        vars(self).update(
+            items=dict(items) if isinstance(items, Mapping) else items,
+            latent=latent or Static(),
+            scale=scale,
+            fixed=MappingProxyType(labelled_values(fixed, "fixed")),
+        )
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise ModelError(f"The first argument must be a jirt.Model(...), not a {type(model).__name__}.")
+
+
+def labelled_values(values: Any, role: str) -> dict[str, float]:
+    """A dict or a pandas Series of finite numbers, as a dict."""
+    if values is None:
+        return {}
+    if not hasattr(values, "items"):
+        raise ModelError(f'{role} must be a dict from label to value, as in {{"baseline.sd": 1}}; not {values!r}.')
+    checked = {}
+    for label, value in values.items():
+        is_number = isinstance(value, Real) or (getattr(value, "shape", None) == () and value.dtype.kind in "iuf")
+        if not (is_number and math.isfinite(value)):
+            raise ModelError(f'{role} gives "{label}" the value {value!r}. It must be one finite number.')
+        checked[str(label)] = float(value)
+    return checked

@@ -1,0 +1,135 @@
+"""A model joined to data: checked, coded and identified, ready for any estimator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from jirt.data.blocks import Layout, Study, lay_out
+from jirt.data.coding import tally
+from jirt.data.table import Data, require_data
+from jirt.errors import ModelError, listing
+from jirt.model.encoding import Encoding, learn_encoding
+from jirt.model.identify import anchor_pins, refuse_too_few_items, scale_pins
+from jirt.model.labels import Labels
+from jirt.model.model import Model, require_model
+from jirt.model.probe import Typical, typical_parameters
+from jirt.model.space import Space
+from jirt.model.structure import Structure, Values
+from jirt.numerics.arrays import Floats, Ints
+
+# Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
+_CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    data: Data
+    encoding: Encoding
+    labels: Labels
+    study: Study
+    _layouts: dict[bool, Layout] = field(default_factory=dict)
+
+    @property
+    def structure(self) -> Structure:
+        return self.encoding.structure
+
+    @cached_property
+    def counts(self) -> Ints:
+        """[item, category]"""
+        return tally(self.study.answers, max(group.categories for group in self.structure.groups))
+
+    @cached_property
+    def answers_by_subject(self) -> Floats:
+        return np.bincount(self.study.subject, (self.study.answers >= 0).sum(0, dtype=np.int32))  # type: ignore[return-value]
+
+    def layout(self, grid: bool | None = None) -> Layout:
+        """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
+        if grid is None:
+            grid = next(iter(self._layouts), self.model.latent.is_constant)
+        if grid not in self._layouts:
+            self._layouts[grid] = (
+                lay_out(self.study, _GRID_CELLS, _GRID_SUBJECTS) if grid else lay_out(self.study, _CELLS)
+            )
+        return self._layouts[grid]
+
+    def with_data(self, data: Data) -> "Problem":
+        """The same coding and labels, on another table."""
+        return replace(self, data=data, study=self.encoding.study(data), _layouts={})
+
+    @cached_property
+    def fixed(self) -> Floats:
+        """By slot, what the families and the model's `fixed` hold."""
+        labels, built_in = self.labels, self.labels.nothing()
+        for group in self.structure.groups:
+            if group.family.fixed_slope is not None:
+                group.slopes(labels.item_rows(built_in))[:] = group.family.fixed_slope
+        fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
+        return self._overlaid(built_in, fixed, "fixed", "its family")
+
+    def typical(self, given: Floats) -> Typical:
+        """Rough means and units of the trajectory's parameters, keeping the `given` ones."""
+        inits = [np.nan if p.init is None else p.init for p in self.model.latent.parameters.values()]
+        known = np.where(np.isnan(given[self.labels.means]), inits, given[self.labels.means])
+        logs = np.array(self.structure.logs)
+        known[logs] = np.log(known[logs])
+        return typical_parameters(self.structure, self.layout(), self.study.times, known)
+
+    def space(self, typical: Typical) -> Space:
+        """The space to estimate in, identified by the model's choice of scale."""
+        pinned = self.fixed
+        if self.model.scale == "anchor":
+            pinned = filled(pinned, anchor_pins(self.labels))
+        self.labels.check(pinned, "fixed" if self.model.scale == "auto" else 'fixed and scale="anchor"')
+        space = Space(self.labels, filled(pinned, scale_pins(self.labels, pinned, self.study, self.layout(), typical)))
+        refuse_too_few_items(self.labels, space.estimated, self.study)
+        return space
+
+    def values_at(self, params: Mapping[str, float]) -> Values:
+        """`params` must give every value that the model does not."""
+        labels = self.labels
+        given = self._overlaid(
+            self.fixed, labels.vector(params, "params", ~np.isnan(self.fixed)), "params", "the model"
+        )
+        if np.isnan(given[labels.exists]).any():
+            pins = anchor_pins(labels)
+            if self.model.scale == "auto":
+                pins = scale_pins(labels, self.fixed, self.study, self.layout(), self.typical(given))
+            given = filled(given, pins)
+        if absent := labels.named(np.isnan(given)):
+            raise ModelError(
+                f"params has no value for {listing(absent)}. Give every parameter that the model does not fix."
+            )
+        labels.check(given, "params")
+        return checked_values(Space(labels, given), np.zeros(len(given) + 2), "params")
+
+    def _overlaid(self, held: Floats, given: Floats, role: str, holder: str) -> Floats:
+        for slot in np.flatnonzero(np.abs(held - given) > 1e-9 * np.abs(held)):
+            raise ModelError(
+                f'{role} gives "{self.labels.names[slot]}" the value {given[slot]:g}, but {holder} fixes it at '
+                f"{held[slot]:g}. Leave it out of {role}, or use a model in which it is free."
+            )
+        return filled(held, given)
+
+
+def filled(first: Floats, second: Floats) -> Floats:
+    """`first`, with its gaps taken from `second`."""
+    return np.where(np.isnan(first), second, first)
+
+
+def checked_values(space: Space, x: Floats, role: str) -> Values:
+    with np.errstate(all="ignore"):
+        values = space.values(x)
+    if not np.isfinite(values.latent).all():
+        names = [space.labels.names[slot] for slot in space.labels.correlations if not np.isnan(space.pinned[slot])]
+        raise ModelError(f"No correlation matrix has the values of {listing(names)} in {role}. Move them towards 0.")
+    return values
+
+
+def join(model: Model, data: Data, given: Mapping[str, float] | None = None) -> Problem:
+    require_model(model)
+    require_data(data)
+    encoding = learn_encoding(model, data, [*model.fixed, *(given or ())])
+    return Problem(model, data, encoding, Labels(encoding, model.latent.correlated), encoding.study(data))

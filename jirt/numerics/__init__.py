@@ -1,0 +1,1 @@
+"""Small linear algebra, link functions and the optimiser. Nothing here knows about items or subjects."""

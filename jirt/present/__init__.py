@@ -1,0 +1,1 @@
+"""Text, HTML and files for people to read."""

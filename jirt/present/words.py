@@ -1,0 +1,117 @@
+"""A fit in words: what was fitted, how it went, and what needs attention."""
+
+import math
+
+import numpy as np
+
+from jirt.errors import listing
+from jirt.inference.estimate import LARGEST_MOVE, Estimate
+from jirt.inference.scoring import STEEPEST
+from jirt.inference.uncertainty import bounds
+from jirt.likelihood.accuracy import Settled, tolerance
+from jirt.model.problem import Problem
+from jirt.model.space import Space
+from jirt.numerics.arrays import Bools, Floats
+
+
+def items(problem: Problem) -> str:
+    return "; ".join(f"{g.stop - g.start:,} {g.family.describe(g.categories)}" for g in problem.structure.groups)
+
+
+def trait(problem: Problem) -> str:
+    latent = problem.model.latent
+    random = [problem.structure.path.names[k] for k in problem.structure.random]
+    relation = "" if len(random) == 1 else " (correlated)" if latent.correlated else " (independent)"
+    return f"{latent.describe()}, with random {' and '.join(random)}{relation}"
+
+
+def constraints(problem: Problem, space: Space) -> str:
+    labels, held = problem.labels, ~np.isnan(space.pinned)
+
+    def values(chosen: Bools) -> str:
+        return listing((f"{name} = {space.pinned[labels.slots[name]]:g}" for name in labels.named(chosen)), 4)
+
+    by_scale, by_model = values(held & np.isnan(problem.fixed)), values(~np.isnan(problem.fixed))
+    return "; ".join([f'{by_scale} (scale "{problem.model.scale}")'] * bool(by_scale) + [by_model] * bool(by_model))
+
+
+def integration(estimate: Estimate) -> str:
+    rule, final = estimate.point.marginal.rule, estimate.final
+    if estimate.move is None or math.isinf(final.error):
+        return f"{rule}; its error was not measured"
+    finer = "" if final.marginal.rule == rule else f" with {final.marginal.rule.nodes} nodes"
+    return (
+        f"{rule}; refining moved no estimate by more than {_bound(estimate.move)} SE, "
+        f"and the log-likelihood{finer} is within {_bound(final.error)}"
+    )
+
+
+def _bound(error: float) -> str:
+    """Rounded up to one digit."""
+    unit = 10.0 ** max(math.floor(math.log10(max(error, 1e-4))), -4)
+    return f"{max(math.ceil(error / unit), 1) * unit:g}"
+
+
+def inaccuracy(problem: Problem, settled: Settled) -> list[str]:
+    if settled.error <= tolerance(problem):
+        return []
+    error = (
+        f"may be off by {_bound(settled.error)}"
+        if math.isfinite(settled.error)
+        else "has an error that could not be measured"
+    )
+    return [f"The log-likelihood {error}: {settled.marginal.rule} is the finest rule that could be used."]
+
+
+def failures(estimate: Estimate) -> list[str]:
+    """Why the estimates are not to be trusted, if they are not."""
+    point, said = estimate.point, []
+    labels = point.objective.problem.labels
+    if estimate.failure:
+        pull = (np.abs(point.gradient) * point.scoring.moving / np.sqrt(point.scoring.matrix.diagonal() + 1e-100))[:-2]
+        names = [labels.names[slot] for slot in np.argsort(-pull)[:4] if pull[slot] > pull.max() / 3]
+        said.append(
+            f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
+            f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
+        )
+    if estimate.move is not None and not estimate.move <= LARGEST_MOVE:
+        moved = (
+            f"the last refinement moved them by up to {estimate.move:.2g} standard errors"
+            if math.isfinite(estimate.move)
+            else "no finer rule could be computed"
+        )
+        said.append(f"The estimates may depend on the integration rule: {moved}. Try fewer random effects.")
+    return said
+
+
+def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
+    """All else that is known without standard errors."""
+    problem = estimate.point.objective.problem
+    labels, limits, said = problem.labels, bounds(estimate.point), []
+    if estimate.move is not None:
+        said += inaccuracy(problem, estimate.final)
+    if limits.steep.any():
+        steep = [labels.names[j * labels.width] for j in np.flatnonzero(labels.item_rows(limits.steep)[:, 0])]
+        said.append(
+            f"On a bound: {listing(steep)} (about {STEEPEST:g} for each SD of the trait). The trait separates these items' "
+            "answers perfectly, so they have no finite estimate and no interval. Fix their slopes, or leave them out."
+        )
+    if limits.edge.any():
+        where = listing(f"{name} = {estimates[labels.slots[name]]:.3g}" for name in labels.named(limits.edge))
+        said.append(
+            f"On a bound, so without an interval: {where}. An SD at 0 suggests Shared() for that parameter, and a "
+            "correlation at 1 or -1 suggests one random effect fewer."
+        )
+    slopes = labels.item_rows(estimates)[:, 0]
+    if 0 < (slopes < 0).sum() < len(slopes):
+        said.append(
+            f"Items that fall as the trait rises: {listing(labels.items[j] for j in np.flatnonzero(slopes < 0))}."
+        )
+    return [*said, *problem.encoding.notes]
+
+
+def singularity(names: list[str]) -> list[str]:
+    return [
+        f"The information matrix is singular, so {listing(names)} have no interval: the data do not determine them, "
+        "or this is not a maximum. Fix or drop one of them."
+    ] * bool(names)
