@@ -66,6 +66,7 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
         length = round_up(int(visits[members].max()))
         # A visit costs about as much as four answers, whatever the number of items.
         count = -(-len(members) // max(fewest_subjects, cells // ((items + 4) * length)))
+        count += count % 2 * (len(members) * items * length > cells)  # to share between cores
         width = round_up(-(-len(members) // count), _LANES)
         for start in range(0, len(members), width):
             subjects = members[start : start + width]

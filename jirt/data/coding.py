@@ -45,7 +45,7 @@ def code_answers(values: np.ndarray) -> Answers:
         places[:, 1 + order] = ordered.cumsum(1) - 1
         codes[first : first + step] = places.ravel()[cells]
         known: dict[bytes, tuple[Level, ...]] = {}
-        for j, present in enumerate(ordered, first):
+        for present in ordered:
             if (key := present.tobytes()) not in known:
                 known[key] = tuple(map(plain, distinct[order][present]))
             levels.append(known[key])

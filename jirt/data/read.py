@@ -147,10 +147,11 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
 
 def _wide(table: pd.DataFrame, keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
     names = choose([name for name in table.columns.tolist() if name not in keys])
+    chosen = set(names)
     remedy = "If they are visits, name the column that tells them apart in time=. If the table is long, pass item= and response=."
     _refuse_repeats(table, keys, _numbered(table, keys), remedy)
-    is_item = table.columns.isin(names)
-    return _Arranged(table[names], table.loc[:, ~is_item], {}, lambda _, visit: row_name(table.index, visit))
+    rest = [name for name in table.columns.tolist() if name not in chosen]
+    return _Arranged(table[names], table[rest], {}, lambda _, visit: row_name(table.index, visit))
 
 
 def _long(

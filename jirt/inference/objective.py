@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jirt.inference.scoring import Scoring
+from jirt.inference.scoring import ItemInformation, Scoring
 from jirt.likelihood.marginal import Marginal, marginal
 from jirt.likelihood.rules import Rule
 from jirt.model.problem import Problem
@@ -27,9 +27,9 @@ class Objective:
         with np.errstate(all="ignore"):  # a wild step gives NaN, which the optimiser backs away from
             values, jacobian = self.space.linearised(x)
             result = marginal(self.problem, values, rule, near.marginal if near else None)
-            gradient = np.where(self.space.free, jacobian.pull_back(result.gradient), 0)
+            gradient = np.where(self.space.free, jacobian.pull_back(result.totals.gradient), 0)
         self.progress(str(rule), result.loglik)
-        return Evaluation(self, x, result, jacobian, gradient)
+        return Evaluation(self, x, result, jacobian, gradient, near.scoring.items if near else None)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Evaluation:
     marginal: Marginal
     jacobian: Jacobian
     gradient: Floats
+    known: ItemInformation | None  # from an earlier point
 
     @property
     def value(self) -> float:
@@ -47,5 +48,5 @@ class Evaluation:
     @cached_property
     def scoring(self) -> Scoring:
         return Scoring(
-            self.objective.problem, self.objective.space, self.x, self.gradient, self.jacobian, self.marginal
+            self.objective.problem, self.objective.space, self.x, self.gradient, self.jacobian, self.marginal, self.known
         )

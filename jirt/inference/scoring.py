@@ -6,9 +6,11 @@ marginal information. The cost is linear in items and in subjects, and it works 
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from jirt.likelihood.accuracy import resolution
 from jirt.likelihood.expected import expected_information
 from jirt.likelihood.marginal import Marginal
 from jirt.model.problem import Problem
@@ -17,35 +19,49 @@ from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
 
 STEEPEST = 20.0  # slope times the trait's SD; separated items have no finite estimate
-_FARTHEST = 300.0  # any other item coordinate
-_VISITS = 500  # enough to show where the traits lie
+_NEAR, _LONG = 0.1, 0.6  # steps, as shares of their caps
+_VISITS = 300  # enough to show where the traits lie
+
+
+class ItemInformation(NamedTuple):
+    """Good for as long as the coordinates stay near `x`."""
+
+    x: Floats
+    matrices: Floats  # [item, value, value]
+    spread: float  # the working trait's SD
 
 
 class Scoring:
     def __init__(
-        self, problem: Problem, space: Space, x: Floats, gradient: Floats, jacobian: Jacobian, marginal: Marginal
+        self,
+        problem: Problem,
+        space: Space,
+        x: Floats,
+        gradient: Floats,
+        jacobian: Jacobian,
+        marginal: Marginal,
+        known: ItemInformation | None,
     ) -> None:
         self._labels, self._x, self._gradient = problem.labels, x, gradient
         labels = problem.labels
-        working, shares, spread = _trait_distribution(problem, marginal)
-        expected = expected_information(problem.structure, marginal.values.items, labels.sizes, working, shares)
-        by_values = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
-        items = jacobian.items.mT @ by_values @ jacobian.items
-        scores = jacobian.latent.T @ marginal.by_subject("latent_scores")
-        total = scores.sum(1)
+        # The longest step that each coordinate should take. Coefficients have no natural unit.
+        self.caps = np.full(len(x), np.inf)
+        self.caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
+        self.caps[labels.sds[0] : -2] = self.caps[labels.log_means] = self.caps[-1] = 1
+        is_near = known is not None and (np.abs(x - known.x) / self.caps).max() < _NEAR
+        self.items = known if known is not None and is_near else _item_information(problem, x, marginal)
+
+        items = jacobian.items.mT @ self.items.matrices @ jacobian.items
+        total = marginal.totals.gradient.latent
         # Far from the maximum the scores' mean would swamp their spread.
-        corner = scores @ scores.T - 0.99 * np.outer(total, total) / scores.shape[1]
+        centred = marginal.totals.latent_outer - 0.9 * np.outer(total, total) / problem.study.design.shape[1]
+        corner = jacobian.latent.T @ centred @ jacobian.latent
         corner[-2:, -2:] += items[:, -2:, -2:].sum(0)
         border = np.zeros((len(items), labels.width, len(corner)))
         border[..., -2:] = items[:, :-2, -2:]
         self.matrix = Arrow(items[:, :-2, :-2], border, corner)
 
-        # The longest step that each coordinate should take. Coefficients have no natural unit.
-        self.caps = np.full(len(x), np.inf)
-        self.caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
-        self.caps[labels.sds[0] : -2] = self.caps[labels.log_means] = self.caps[-1] = 1
-
-        self._steepest = STEEPEST / spread
+        self._steepest = STEEPEST / self.items.spread
         slopes = labels.item_rows(x)[:, 0]
         self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & labels.item_rows(space.free)[:, 0]
         self.moving: Bools = space.free.copy()
@@ -86,24 +102,25 @@ class Scoring:
         return step
 
     def is_long(self, step: Floats) -> bool:
-        return bool((np.abs(step) / self.caps).max() > LONG)
+        return bool((np.abs(step) / self.caps).max() > _LONG)
 
 
-LONG = 0.6
-
-
-def _trait_distribution(problem: Problem, marginal: Marginal) -> tuple[Floats, Floats, float]:
-    """Points on the working trait, the share of visits near each, and the trait's SD."""
-    stride = -(-len(problem.study.subject) // _VISITS)
-    mean, sd = marginal.traits[:, 0, ::stride]
+def _item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInformation:
+    """Averaged over a smooth of where the subjects' traits lie."""
+    blocks = list(zip(marginal.parts, marginal.layout.rows, strict=True))
+    blocks = blocks[:: -(-len(blocks) // 8)]
+    # An odd stride through the places of a few blocks meets every visit.
+    stride = sum(rows.size for _, rows in blocks) // _VISITS | 1
+    sample = [part.traits[:, 0].reshape(2, -1)[:, ::stride][:, rows.ravel()[::stride] >= 0] for part, rows in blocks]
+    mean, sd = np.concatenate(sample, axis=1)
     latent = problem.structure.unpack(marginal.values.latent)
     mean, sd = latent.scale * (mean + latent.shift), latent.scale * sd
-    spread = float(np.sqrt(mean.var() + (sd**2).mean())) + 1e-3
+    centre, spread = mean.mean(), float(np.sqrt(mean.var() + (sd**2).mean())) + 1e-3
     sd = np.maximum(sd, spread / 10)
-    low, high = np.clip(
-        [(mean - 2 * sd).min(), (mean + 2 * sd).max()], mean.mean() - 5 * spread, mean.mean() + 5 * spread
-    )
-    points = np.linspace(low, high, 24 if len(problem.labels.items) > 200 else 48)
+    low, high = max((mean - 2 * sd).min(), centre - 5 * spread), min((mean + 2 * sd).max(), centre + 5 * spread)
+    points = np.linspace(low, high, resolution(problem))
     sd = np.maximum(sd, (points[1] - points[0]) / 2)
-    density = np.exp(-0.5 * ((points[:, None] - mean) / sd) ** 2) @ (1 / sd)
-    return points, density / density.sum(), spread
+    density = np.exp(-0.5 * np.minimum(((points[:, None] - mean) / sd) ** 2, 100)) @ (1 / sd)
+    shares = density / density.sum()
+    expected = expected_information(problem.structure, marginal.values.items, problem.labels.sizes, points, shares)
+    return ItemInformation(x, np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None], spread)

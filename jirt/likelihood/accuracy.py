@@ -17,7 +17,7 @@ from jirt.numerics.arrays import round_up
 _LADDER = (1, 3, 5, 9, 15, 25, 41, 67, 109)
 _MOST_WORK = 2e10  # answers times nodes in one pass
 _LARGEST_GRID, _REACH = 2048, 6.0
-_SPACING = 1.15  # in posterior SDs
+_SPACING = 1.45  # in posterior SDs
 
 
 class Settled(NamedTuple):

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from jirt.data.blocks import Block
 from jirt.likelihood.conditional import Expansion, Spread, expand, log_joint, spread
 from jirt.likelihood.modes import find_modes
-from jirt.likelihood.posteriors import Posteriors
+from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.rules import Nodes
 from jirt.model.structure import Structure, Values
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve
@@ -19,7 +19,7 @@ from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve
 
 def integrate_adaptively(
     structure: Structure, values: Values, nodes: Nodes, block: Block, start: Vectors
-) -> tuple[Values, Posteriors]:
+) -> tuple[Totals, Posteriors]:
     """The gradient of the block's log-likelihood, and each subject's part.
 
     The frame is the mode and the root of the inverse Hessian there. The nodes move with it, so the gradient has a
@@ -43,7 +43,8 @@ def integrate_adaptively(
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
-    return gather(scores)[0], Posteriors(loglik, lost, scores.latent, summary.traits, summary.parameters, mode, root)
+    totals = Totals(gather(scores)[0], scores.latent @ scores.latent.T)
+    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, root)
 
 
 def _average(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jirt.likelihood.grid import Points, tabulate
-from jirt.model.structure import Structure
+from jirt.model.structure import Group, Structure
 from jirt.numerics.batched import slopes_of
 from jirt.numerics.compiled import program
 
@@ -23,14 +23,13 @@ class Expected(NamedTuple):
 @program
 def expected_information(structure: Structure, items: Array, sizes: Array, working: Points, shares: Points) -> Expected:
     """`shares` of the answers are given at the `working` traits. Items have `sizes` + 1 categories."""
-    parts = []
-    for group in structure.groups:
-        log_probs, scores = slopes_of(lambda columns, g=group: tabulate(g, columns.T, working), items.T)  # type: ignore[misc]
-        exists = np.arange(group.categories)[None, :, None] <= sizes[group.rows, None, None]
-        probs = jnp.where(exists, jnp.exp(log_probs), 0)
-        by_trait = jax.jvp(lambda f, g=group: tabulate(g, items, f), (working,), (jnp.ones_like(working),))[1]
-        weighted = scores * (probs * shares[None, None])[None]
-        parts.append(
-            Expected((weighted[:, None] * scores[None]).sum((3, 4)).transpose(2, 0, 1), (probs * by_trait**2).sum(1))
-        )
+    parts = [_of_group(group, items[group.rows], sizes[group.rows], working, shares) for group in structure.groups]
     return Expected(*map(jnp.concatenate, zip(*parts, strict=True)))
+
+
+def _of_group(group: Group, own: Array, sizes: Array, working: Points, shares: Points) -> Expected:
+    log_probs, scores = slopes_of(lambda columns: tabulate(group, columns.T, working), own.T)
+    probs = jnp.where(np.arange(group.categories)[None, :, None] <= sizes[:, None, None], jnp.exp(log_probs), 0)
+    by_trait = jax.jvp(lambda working: tabulate(group, own, working), (working,), (jnp.ones_like(working),))[1]
+    weighted = scores * (probs * shares[None, None])[None]
+    return Expected(jnp.einsum("ajkn,bjkn->jab", weighted, scores), (probs * by_trait**2).sum(1))

@@ -1,34 +1,41 @@
 """The marginal likelihood of a constant trait. Subjects share nodes, so it is a matrix product."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jax import lax
+from jaxtyping import Array, Float, Int
 
 from jirt.data.blocks import Block
-from jirt.likelihood.posteriors import Posteriors
+from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.model.structure import Group, Structure, Values
 
 Points = Float[Array, " node"]
+_ROWS = 320  # items times categories in one product, which keeps its table in cache
 
 
-def tabulate(group: Group, items: Array, working: Points) -> Float[Array, "item category node"]:
-    """The log-probability of every category of a group's items, at each value of the working trait."""
-    categories = np.broadcast_to(np.arange(group.categories)[:, None], (group.stop - group.start, group.categories, 1))
-    eta = group.slopes(items)[..., None] * working[None, None]
-    return group.family.log_prob(group.params(items), eta, jnp.asarray(categories))
+def tabulate(group: Group, own: Float[Array, "item value"], working: Points) -> Float[Array, "item category node"]:
+    """The log-probability of every category of some of a group's items, at each value of the working trait."""
+    categories = np.broadcast_to(np.arange(group.categories)[:, None], (len(own), group.categories, 1))
+    eta = own[:, :1, None] * working[None, None]
+    return group.family.log_prob(own[:, 1 : 1 + group.width], eta, jnp.asarray(categories))
 
 
 def integrate_on_grid(
-    structure: Structure, values: Values, rule: tuple[Points, Points, Float[Array, " coefficient"]], block: Block
-) -> tuple[Values, Posteriors]:
+    setting: tuple[Structure, bool],
+    values: Values,
+    rule: tuple[Points, Points, Float[Array, " coefficient"]],
+    block: Block,
+) -> tuple[Totals, Posteriors]:
     """The gradient of the block's log-likelihood, and each subject's part.
 
-    `rule` has points in prior SDs, their widths, and the covariates on whose mean the grid is centred.
+    `setting` also says whether every visit has all its answers or none. `rule` has points in prior SDs, their widths,
+    and the covariates on whose mean the grid is centred.
     """
-    points, widths, middle = rule
+    (structure, complete), (points, widths, middle) = setting, rule
 
     def prior(latent: Array, design: Array) -> tuple[Array, Array]:
         """The working trait's mean and SD."""
@@ -36,20 +43,22 @@ def integrate_on_grid(
         return parts.scale * ((parts.coefficients * design).sum(0) + parts.shift), parts.scale * parts.factor[0, 0]
 
     def frame(shared: Array, own: Array) -> tuple[Array, Array]:
-        """A subject's standard normal effect at point x is offset + ratio * x."""
+        """A subject's standard normal effect at point x is offset + ratio * x, where the ratio is 1."""
         (centre, unit), (mean, sd) = prior(shared, middle), prior(own, block.design)
         return (centre - mean) / sd, unit / sd
 
-    def tables(values: Values) -> list[Array]:
+    def answers(values: Values) -> Float[Array, "node subject"]:
         centre, unit = prior(values.latent, middle)
-        return [tabulate(g, values.items, centre + unit * points).reshape(-1, len(points)) for g in structure.groups]
+        first, *rest = (
+            _log_likelihoods(group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points)
+            for group in structure.groups
+        )
+        return sum(rest, first)
 
     own = jnp.broadcast_to(values.latent[:, None], (len(values.latent), block.design.shape[1]))
     (offset, _), through_frame = jax.vjp(frame, values.latent, own)
-    log_probs, through_tables = jax.vjp(tables, values)
-    chosen = [_indicators(group, block) for group in structure.groups]
-    joint = jnp.log(widths / math.sqrt(2 * math.pi))[:, None] - (offset[None] + points[:, None]) ** 2 / 2
-    joint += sum(table.T @ counts for table, counts in zip(log_probs, chosen, strict=True))
+    joint, through_answers = jax.vjp(answers, values)
+    joint += jnp.log(widths / math.sqrt(2 * math.pi))[:, None] - (offset[None] + points[:, None]) ** 2 / 2
     top = joint.max(0)
     density = jnp.exp(joint - top[None])
     ends = np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)
@@ -57,17 +66,43 @@ def integrate_on_grid(
     mean, square, lost = (moment / mass for moment in moments)
 
     # Fisher's identity: the gradient is the posterior mean of the joint density's.
-    (gradient,) = through_tables([counts @ (density / mass[None]).T for counts in chosen])
+    (gradient,) = through_answers(density / mass[None])
     by_shared, scores = through_frame((-(offset + mean), 1 - offset * mean - square))
-    gradient = gradient._replace(latent=gradient.latent + by_shared + scores.sum(1))
+    totals = Totals(gradient._replace(latent=gradient.latent + by_shared + scores.sum(1)), scores @ scores.T)
 
     parts, sd = structure.unpack(values.latent), jnp.sqrt(jnp.maximum(square - mean**2, 0))
     trait = jnp.stack([parts.coefficients @ middle + parts.factor[0, 0] * mean, parts.factor[0, 0] * sd])[:, None]
     traits = jnp.broadcast_to(trait[:, :, None], (2, 1, *block.times.shape))
-    return gradient, Posteriors(top + jnp.log(mass), lost, scores, traits, trait, (offset + mean)[None], sd[None, None])
+    return totals, Posteriors(top + jnp.log(mass), lost, traits, trait, None, None)
 
 
-def _indicators(group: Group, block: Block) -> Float[Array, "item_and_category subject"]:
-    """How often each subject chose each category."""
-    hits = block.answers[group.rows, None] == np.arange(group.categories, dtype=np.int8)[None, :, None, None]
-    return hits.astype(float).sum(2).reshape(-1, hits.shape[-1])
+def _log_likelihoods(
+    group: Group, complete: bool, own: Array, answers: Int[Array, "item visit subject"], working: Points
+) -> Float[Array, "node subject"]:
+    """The table of log-probabilities times how often each subject chose each category."""
+
+    @partial(jax.checkpoint, prevent_cse=False)
+    def product(own: Array, answers: Array, real: Array) -> Array:
+        table = tabulate(group, own, working)
+        chosen = answers[:, None] == np.arange(complete, group.categories, dtype=np.int8)[None, :, None, None]
+        counts = chosen.astype(float).sum(2).reshape(-1, answers.shape[-1])
+        if not complete:
+            return table.reshape(len(counts), -1).T @ counts
+        # The lowest categories are implied, which halves the product for two categories.
+        lowest = (real @ table[:, 0])[:, None] * (answers[0] >= 0).astype(float).sum(0)[None]
+        return (table[:, 1:] - table[:, :1]).reshape(len(counts), -1).T @ counts + lowest
+
+    count = min(-(-len(own) * group.categories // _ROWS), len(own))
+    if count == 1:
+        return product(own, answers, jnp.ones(len(own)))
+    size = -(-len(own) // count)
+    count = -(-len(own) // size)
+
+    def chunked(array: Array, fill: int) -> Array:
+        padding = jnp.full((count * size - len(array), *array.shape[1:]), fill, array.dtype)
+        return jnp.concatenate([array, padding]).reshape(count, size, *array.shape[1:])
+
+    own = jnp.concatenate([own, own[: count * size - len(own)]]).reshape(count, size, -1)
+    chunks = own, chunked(answers, -1), chunked(jnp.ones(len(answers)), 0)
+    start = jnp.zeros((len(working), answers.shape[-1]))
+    return lax.scan(lambda total, chunk: (total + product(*chunk), None), start, chunks)[0]

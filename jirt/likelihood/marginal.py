@@ -9,7 +9,7 @@ from jirt.data.blocks import Layout
 from jirt.errors import ModelError, counted, listing
 from jirt.likelihood.adaptive import integrate_adaptively
 from jirt.likelihood.grid import integrate_on_grid
-from jirt.likelihood.posteriors import Posteriors
+from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Rule, padded_rule
 from jirt.model.problem import Problem
@@ -24,7 +24,7 @@ _adaptive, _on_grid = program(integrate_adaptively), program(integrate_on_grid)
 class Marginal:
     values: Values
     rule: Rule
-    gradient: Values
+    totals: Totals
     layout: Layout
     parts: list[Posteriors]
 
@@ -68,8 +68,8 @@ def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None
     """The search for modes starts from those of `near`."""
     structure, layout = problem.structure, problem.layout(isinstance(rule, Grid))
     if isinstance(rule, Grid):
-        nodes = *rule.rule(), problem.study.design.mean(1)
-        gradient, parts = reduce_blocks(partial(_on_grid, structure, values, nodes), layout.blocks)
+        nodes = *rule.rule(), problem.mean_design
+        totals, parts = reduce_blocks(partial(_on_grid, (structure, problem.is_complete), values, nodes), layout.blocks)
     else:
         effects = len(structure.random)
         if near is not None and near.layout is layout:
@@ -77,5 +77,5 @@ def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None
         else:
             starts = [np.zeros((effects, block.times.shape[1])) for block in layout.blocks]
         integrate = partial(_adaptive, structure, values, padded_rule(rule.nodes, effects))
-        gradient, parts = reduce_blocks(integrate, layout.blocks, starts)
-    return Marginal(values, rule, gradient, layout, parts)
+        totals, parts = reduce_blocks(integrate, layout.blocks, starts)
+    return Marginal(values, rule, totals, layout, parts)

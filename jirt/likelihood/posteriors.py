@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
+from jirt.model.structure import Values
 from jirt.numerics.arrays import AnyArray
+
+
+class Totals(NamedTuple):
+    """Sums over subjects."""
+
+    gradient: Values
+    latent_outer: AnyArray  # the outer product of the subjects' gradients in `Values.latent`
 
 
 class Posteriors(NamedTuple):
@@ -10,8 +18,7 @@ class Posteriors(NamedTuple):
 
     loglik: AnyArray
     lost: AnyArray  # 1 where no mode was found; on a grid, the posterior mass at its ends
-    latent_scores: AnyArray  # [value, subject]
     traits: AnyArray  # [moment, trait, visit, subject]
     parameters: AnyArray  # [moment, parameter, subject]
-    centre: AnyArray  # [effect, subject]: with `root`, the frame that places the subject's nodes
+    centre: AnyArray  # [effect, subject]: with `root`, the frame that places the subject's own nodes
     root: AnyArray  # [effect, effect, subject]

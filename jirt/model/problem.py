@@ -42,8 +42,21 @@ class Problem:
         return tally(self.study.answers, max(group.categories for group in self.structure.groups))
 
     @cached_property
+    def _answers_by_visit(self) -> Ints:
+        return (self.study.answers >= 0).sum(0, dtype=np.int32)
+
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether every visit has all its answers or none."""
+        return not (self._answers_by_visit % len(self.study.answers)).any()
+
+    @cached_property
+    def mean_design(self) -> Floats:
+        return self.study.design.mean(1)
+
+    @cached_property
     def answers_by_subject(self) -> Floats:
-        return np.bincount(self.study.subject, (self.study.answers >= 0).sum(0, dtype=np.int32))  # type: ignore[return-value]
+        return np.bincount(self.study.subject, self._answers_by_visit)  # type: ignore[return-value]
 
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""

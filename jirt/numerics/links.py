@@ -1,5 +1,6 @@
 """Log-probabilities of the logistic and normal links, with rules that let every derivative reuse one exponential."""
 
+import functools
 import math
 
 import jax
@@ -9,10 +10,14 @@ from jaxtyping import Array
 Pair = tuple[Array, Array]
 
 
+def _likelier(x: Array) -> Array:
+    """sigmoid(|x|). XLA keeps a quotient in memory for all its uses, where it would repeat an exponential."""
+    return 1 / (1 + jnp.exp(-jnp.abs(x)))
+
+
 @jax.custom_jvp
 def _sigmoid(x: Array) -> Array:
-    small = jnp.exp(-jnp.abs(x))
-    return jnp.where(x > 0, 1.0, small) / (1 + small)
+    return jnp.where(x > 0, _likelier(x), 1 - _likelier(x))
 
 
 @_sigmoid.defjvp
@@ -24,13 +29,12 @@ def _sigmoid_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Pair:
 @jax.custom_jvp
 def log_sigmoids(*xs: Array) -> Array:
     """The sum of log sigmoid(x) over the arguments, for the price of one logarithm."""
-    product = math.prod((1 + jnp.exp(-jnp.abs(x)) for x in xs), start=jnp.ones(()))
-    return sum((jnp.minimum(x, 0) for x in xs), -jnp.log(product))
+    return sum((jnp.minimum(x, 0) for x in xs), jnp.log(functools.reduce(jnp.multiply, map(_likelier, xs))))
 
 
 @log_sigmoids.defjvp
 def _log_sigmoids_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> Pair:
-    first, *rest = (_sigmoid(-x) * dx for x, dx in zip(primals, tangents, strict=True))
+    first, *rest = ((1 - _sigmoid(x)) * dx for x, dx in zip(primals, tangents, strict=True))
     return log_sigmoids(*primals), sum(rest, first)
 
 
