@@ -158,7 +158,7 @@ def _model(options: argparse.Namespace) -> jirt.Model:
 
 def _keep_compiled_programs() -> None:
     """Whoever can write to the cache can run code as its user, so the folder is private or else not used."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         with suppress(OSError):
             folder = user_cache_path("jirt")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -95,7 +95,7 @@ class Fit:
         return pd.DataFrame(matrix[np.ix_(slots, slots)], index, index)
 
     def scores(self, data: Data | None = None) -> pd.DataFrame:
-        """The trait's posterior mean (EAP) and SD at each visit, given all the subject's answers, in the input's order."""
+        """The trait's posterior mean (EAP) and SD at each visit, given all the subject's answers."""
         return trait_table(*self._posteriors(data))
 
     def effects(self, data: Data | None = None) -> pd.DataFrame:

@@ -44,7 +44,8 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
     if not np.isfinite(traits).all():
         subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits))]))
         raise ModelError(
-            f"The course is not finite for simulated subject {subject}. Give log=True to parameters that must be positive."
+            f"The course is not finite for simulated subject {subject}. "
+            "Give log=True to parameters that must be positive."
         )
     codes = np.concatenate([g.family.draw(g.params(items), g.slopes(items) * traits, random) for g in structure.groups])
     order = list(encoding.table_order)
@@ -60,7 +61,7 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
 
 
 def _read_design(design: Any) -> Data:
-    table = pd.DataFrame({"id": np.arange(1, design + 1)}) if isinstance(design, Integral) else design  # type: ignore[operator]
+    table = pd.DataFrame({"id": np.arange(int(design)) + 1}) if isinstance(design, Integral) else design
     table = load(table, ["id"])
     if "id" not in table:
         raise DataError(
@@ -81,7 +82,8 @@ def _with_items(design: Data, model: Model, values: dict[str, float]) -> Data:
         value == 0 and first in named_cuts([label]) for label, value in values.items()
     ):
         raise ModelError(
-            f'The labels define the categories, so params must also give the anchor: 0 for the first cut-off of "{first}".'
+            f"The labels define the categories, so params must also give the anchor: "
+            f'0 for the first cut-off of "{first}".'
         )
     return replace(
         design,

@@ -85,7 +85,7 @@ def _check_levels(item: str, levels: tuple[Level, ...], codes: Ints, locate: Cal
             rows = np.flatnonzero(codes == place)
             raise DataError(
                 f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '
-                f"(first: {locate(rows[0])}), far from its other values {listing(map(plain, usual))}.\n"
+                f"(first: {locate(int(rows[0]))}), far from its other values {listing(map(plain, usual))}.\n"
                 f'If {levels[place]} means "not answered", pass missing=[{levels[place]}]. '
                 "If it is a real category, list the categories in levels=."
             )

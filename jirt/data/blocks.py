@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -76,8 +76,8 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
             real = (visit < visits[padded]) & (np.arange(width) < len(subjects))
             answers = study.answers.take(rows, axis=1)
             answers[:, ~real] = MISSING
-            arrays = answers, study.times[rows], study.covariates[:, rows], study.design[:, padded]
-            layout.blocks.append(Block(*to_device(arrays)))  # type: ignore[arg-type]
+            arrays: Any = answers, study.times[rows], study.covariates.take(rows, 1), study.design.take(padded, 1)
+            layout.blocks.append(Block(*to_device(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))
     return layout

@@ -42,7 +42,7 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
     if formula.strip() in ("", "1"):
         return Design("")
     table = _subject_table(_variables(formula, data), data)
-    factors = {name: _factor_levels(table[name], name, data, labels) for name in table}
+    factors = {name: _factor_levels(table[name], name, data, labels) for name in table.columns}
     for name, levels in factors.items():
         if levels:
             table[name] = pd.Categorical(table[name], levels)
@@ -145,7 +145,7 @@ def _expanded(formula: str, spec: Any, table: pd.DataFrame) -> Any:
 
 def _finite(matrix: Any, columns: tuple[str, ...], data: Data) -> Floats:
     values: Floats = matrix.to_numpy(float).T[1:]
-    for column, subject in np.argwhere(~np.isfinite(values))[:1]:
+    for column, subject in np.argwhere(~np.isfinite(values))[:1].tolist():
         raise DataError(
             f'The term "{columns[column]}" is {values[column, subject]} for subject {data.subject_name(subject)}. '
             "Correct that value, or change the formula."

@@ -14,6 +14,8 @@ from jirt.data.table import Data, one_value_each
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
+_VISITS = "If they are visits, name the column that tells them apart in time=."
+
 
 class _Arranged(NamedTuple):
     """Either layout, once it has a row a visit."""
@@ -140,7 +142,8 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
         first = int(np.argmax(group == group[second]))
         shared = ", ".join(f"{name} = {table[name].iloc[second]}" for name in keys)
         raise DataError(
-            f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}). {remedy} "
+            f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}). "
+            f"{remedy} "
             "If different subjects share an id, give id= several columns. Otherwise drop the extra rows, as with where=."
         )
 
@@ -148,10 +151,18 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
 def _wide(table: pd.DataFrame, keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
     names = choose([name for name in table.columns.tolist() if name not in keys])
     chosen = set(names)
-    remedy = "If they are visits, name the column that tells them apart in time=. If the table is long, pass item= and response=."
+    remedy = f"{_VISITS} If the table is long, pass item= and response=."
     _refuse_repeats(table, keys, _numbered(table, keys), remedy)
     rest = [name for name in table.columns.tolist() if name not in chosen]
-    return _Arranged(table[names], table[rest], {}, lambda _, visit: row_name(table.index, visit))
+    return _Arranged(_columns(table, names), _columns(table, rest), {}, lambda _, visit: row_name(table.index, visit))
+
+
+def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """`table[names]`, but as a quick slice where the columns are adjacent."""
+    headers = table.columns.tolist()
+    first = headers.index(names[0]) if names else 0
+    run = slice(first, first + len(names))
+    return table.iloc[:, run] if headers[run] == names else table[names]
 
 
 def _long(
@@ -163,7 +174,8 @@ def _long(
     place, distinct = pd.factorize(table[item])
     if (nameless := (place < 0) & table[response].notna().to_numpy()).any():
         raise DataError(
-            f'The item column "{item}" has no value in {row_name(table.index, int(nameless.argmax()))}. Fill it in, or drop the row.'
+            f'The item column "{item}" has no value in {row_name(table.index, int(nameless.argmax()))}. '
+            "Fill it in, or drop the row."
         )
     found = [str(plain(name)) for name in distinct]
     names = choose(sorted(set(found), key=_natural_order))
@@ -176,7 +188,7 @@ def _long(
         table,
         [*keys, item],
         visit * len(names) + place,
-        "If they are visits, name the column that tells them apart in time=.",
+        _VISITS,
     )
 
     source = np.full((len(names), visit.max() + 1), -1)

@@ -68,7 +68,8 @@ def _parse(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         raise DataError(f'"{path}" is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         raise DataError(
-            f'Cannot read "{path}" as a table: {str(error).strip()}. It needs one header line, then rows of as many fields.'
+            f'Cannot read "{path}" as a table: {str(error).strip()}. '
+            "It needs one header line, then rows of as many fields."
         ) from error
     return table
 
@@ -78,11 +79,11 @@ def _read_csv(path: str | os.PathLike[str], text_columns: Sequence[str | int]) -
     text = {j: str for j, name in enumerate(headers) if name in text_columns or j in text_columns}
     table = _parse(path, dtype=text, na_values=NOTHING, index_col=False, low_memory=False)
     for j in text:
-        table.isetitem(j, _plain_ids(table.iloc[:, j]))  # type: ignore[arg-type]
+        table[table.columns[j]] = _plain_ids(table.iloc[:, j])
     table = table.set_axis([name or f"column {j + 1}" for j, name in enumerate(headers)], axis=1)
     empty = table.isna().to_numpy()
     unnamed = np.array([not name for name in headers])
-    return table.loc[~empty.all(1), ~(unnamed & empty.all(0))]
+    return table.iloc[np.flatnonzero(~empty.all(1)), np.flatnonzero(~(unnamed & empty.all(0)))]
 
 
 def _plain_ids(column: "pd.Series[Any]") -> "pd.Series[Any]":

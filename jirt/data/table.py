@@ -66,7 +66,7 @@ class Data:
     def to_frame(self) -> pd.DataFrame:
         """A wide table in the user's codes, a row a visit."""
         answers = {
-            item: pd.array(list(levels), dtype=None if levels else "Int64").take(codes.astype(np.intp), allow_fill=True)
+            item: pd.Series(levels).convert_dtypes().array.take(codes.astype(np.intp), allow_fill=True)
             for item, levels, codes in zip(self.items, self.levels, self.codes, strict=True)
         }
         return pd.concat([self.visits, pd.DataFrame(answers, index=self.visits.index)], axis=1)

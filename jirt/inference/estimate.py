@@ -11,9 +11,11 @@ from jirt.inference.objective import Evaluation, Objective, Progress
 from jirt.inference.start import majority, starting_point
 from jirt.likelihood.accuracy import Settled, checking_rule, chosen_rule, compared, finer_rule, first_rule, settle
 from jirt.likelihood.marginal import finite
-from jirt.likelihood.rules import Grid, Quadrature, Rule
+from jirt.likelihood.rules import Grid, Rule
 from jirt.model.problem import Problem, filled
-from jirt.numerics.optimize import Climber, Outcome
+from jirt.numerics.arrays import Floats
+from jirt.numerics.optimize import Climber, Outcome, is_finite
+from jirt.numerics.threads import one_blas_thread
 
 LARGEST_MOVE = 0.05  # in standard errors
 _MOST_STEPS = 500
@@ -28,6 +30,7 @@ class Estimate:
     move: float | None  # the most that the last refinement moved an estimate; None if the user chose the rule
 
 
+@one_blas_thread()
 def estimate(problem: Problem, method: Any, init: Mapping[str, float], progress: Progress) -> Estimate:
     rule: Rule | None = chosen_rule(method, problem)
     start = problem.labels.vector(init, "init")
@@ -37,7 +40,23 @@ def estimate(problem: Problem, method: Any, init: Mapping[str, float], progress:
     typical = problem.typical(given)
     space = problem.space(typical)
     x = starting_point(problem, space, start, typical)
-    point = Objective(problem, space, progress).at(x, rule or first_rule(problem, space.values(x)))
+    objective = Objective(problem, space, progress)
+    result = _maximised(objective, x, rule)
+    # If the items with pinned slopes lost all weight, the others may have started the wrong way round for them.
+    is_free, steepness = problem.labels.item_rows(space.free)[:, 0], result.point.scoring.steepness
+    if (
+        np.nan_to_num(problem.labels.item_rows(space.pinned)[:, 0]).any()
+        and is_free.any()
+        and steepness[~is_free].max() < 0.02
+    ):
+        problem.labels.item_rows(x)[problem.labels.directions(space.pinned) == 0, 0] *= -1
+        return max(result, _maximised(objective, x, rule), key=lambda found: found.final.marginal.loglik)
+    return result
+
+
+def _maximised(objective: Objective, x: Floats, rule: Rule | None) -> Estimate:
+    problem = objective.problem
+    point = objective.at(x.copy(), rule or first_rule(problem, objective.space.values(x)))
     finite(problem, point.marginal, "at the starting values (see init=)")
     search = _Search(problem)
     if rule is None:
@@ -57,36 +76,35 @@ class _Search:
         """Maximise under the point's rule, and turn the trait round if it came to fall with most items."""
         outcome = self._climb(point, tolerance, _MOST_STEPS)
         mirror = self._mirror(outcome.point)
-        if mirror is not None and math.isfinite(mirror.value):
+        if mirror is not None and is_finite(mirror):
             self._climber.forget()
             other = self._climb(mirror, tolerance, _MOST_STEPS)
             return other if other.point.value > outcome.point.value - 0.01 - tolerance else outcome
         return outcome
 
     def refine(self, point: Evaluation) -> Estimate:
+        """Maximise, and go on to finer rules until one leaves the estimates where they are."""
         problem, objective = self._problem, point.objective
-        while True:
-            rule = point.marginal.rule
-            rough = 1.0 if rule == Quadrature(1) else 0.1 * LARGEST_MOVE**2
-            outcome = self.climb(point, self.tolerance if isinstance(rule, Grid) else max(rough, self.tolerance))
+        final, move = Settled(point.marginal, math.inf), math.inf
+        while (checking := checking_rule(problem, point.marginal)) is not None:
+            on_grid = isinstance(checking, Grid)
+            outcome = self.climb(point, self.tolerance if on_grid else max(0.1 * LARGEST_MOVE**2, self.tolerance))
             point = outcome.point
-            checking = checking_rule(problem, point.marginal)
-            if checking is None:
+            check = objective.at(point.x, checking, point)
+            if not is_finite(check):
                 final, move = Settled(point.marginal, math.inf), math.inf
                 break
-            check = objective.at(point.x, checking, point)
             final = compared(problem, point.marginal, check.marginal)
             # The Newton decrement bounds how far any function of the parameters moves, in its standard errors.
-            move = math.sqrt(self._climb(check, 0, 0).decrement) / (2 if isinstance(rule, Grid) else 1)
-            if move <= LARGEST_MOVE and final.error < math.inf and not 10 * point.marginal.lost > 1:
-                point = point if isinstance(rule, Grid) else check
+            move = math.sqrt(self._climb(check, 0, 0).decrement) / (2 if on_grid else 1)
+            if outcome.failure and final.error < 1e-3:  # the rule is not to blame
+                return Estimate(*outcome, final, 0.0)
+            if move <= LARGEST_MOVE and point.marginal.lost < 0.1:
+                point = point if on_grid else check
                 break
-            finer = finer_rule(problem, point.marginal) or rule
-            point = check if finer == checking else objective.at(point.x, finer)
-            if finer_rule(problem, point.marginal) is None:
-                break
+            point = objective.at(point.x, finer_rule(problem, point.marginal) or checking) if on_grid else check
         outcome = self.climb(point, self.tolerance)
-        return Estimate(*outcome, settle(problem, Settled(outcome.point.marginal, final.error)), move)
+        return Estimate(*outcome, settle(problem, final._replace(marginal=outcome.point.marginal)), move)
 
     def _climb(self, point: Evaluation, tolerance: float, most_steps: int) -> Outcome[Evaluation]:
         objective, rule = point.objective, point.marginal.rule

@@ -17,6 +17,7 @@ from jirt.likelihood.scores import mean_score, node_scores
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
+from jirt.numerics.threads import one_blas_thread
 
 _STEP = 1e-5  # in standard errors with the other coordinates held
 _TASK = "standard errors"
@@ -35,6 +36,7 @@ class Wide(NamedTuple):
     scores: Floats  # [subject, coordinate]
 
 
+@one_blas_thread()
 def observed_information(estimate: Estimate, keep: Bools, progress: Progress) -> Dense | Wide:
     """Differences of the exact gradient suit any rule and compile nothing, but take a pass for each parameter.
     Louis's formula takes a few passes in all, but describes the exact integral, not an approximation to it.

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from jirt.inference.scoring import ItemInformation, Scoring
-from jirt.likelihood.marginal import Marginal, marginal
+from jirt.inference.scoring import ItemInformation, Scoring, item_information
+from jirt.likelihood.marginal import Marginal, differentiated
+from jirt.likelihood.posteriors import Totals
 from jirt.likelihood.rules import Rule
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
@@ -26,10 +27,10 @@ class Objective:
     def at(self, x: Floats, rule: Rule, near: "Evaluation | None" = None) -> "Evaluation":
         with np.errstate(all="ignore"):  # a wild step gives NaN, which the optimiser backs away from
             values, jacobian = self.space.linearised(x)
-            result = marginal(self.problem, values, rule, near.marginal if near else None)
-            gradient = np.where(self.space.free, jacobian.pull_back(result.totals.gradient), 0)
+            result, totals = differentiated(self.problem, values, rule, near.marginal if near else None)
+            gradient = np.where(self.space.free, jacobian.pull_back(totals.gradient), 0)
         self.progress(str(rule), result.loglik)
-        return Evaluation(self, x, result, jacobian, gradient, near.scoring.items if near else None)
+        return Evaluation(self, x, result, totals, jacobian, gradient, near.scoring.items if near else None)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Evaluation:
     objective: Objective
     x: Floats
     marginal: Marginal
+    totals: Totals
     jacobian: Jacobian
     gradient: Floats
     known: ItemInformation | None  # from an earlier point
@@ -48,5 +50,10 @@ class Evaluation:
     @cached_property
     def scoring(self) -> Scoring:
         return Scoring(
-            self.objective.problem, self.objective.space, self.x, self.gradient, self.jacobian, self.marginal, self.known
+            self.objective.space, self.x, self.marginal.values, self.gradient, self.jacobian, self.totals, self._items()
         )
+
+    def _items(self) -> ItemInformation:
+        if self.known is not None and self.known.holds_at(self.objective.problem.labels, self.x):
+            return self.known
+        return item_information(self.objective.problem, self.x, self.marginal)

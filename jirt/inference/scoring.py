@@ -13,13 +13,16 @@ import numpy as np
 from jirt.likelihood.accuracy import resolution
 from jirt.likelihood.expected import expected_information
 from jirt.likelihood.marginal import Marginal
+from jirt.likelihood.posteriors import Totals
+from jirt.model.labels import Labels
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
+from jirt.model.structure import Values
 from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
 
 STEEPEST = 20.0  # slope times the trait's SD; separated items have no finite estimate
-_NEAR, _LONG = 0.1, 0.6  # steps, as shares of their caps
+_NEAR, _LONG = 0.1, 0.3  # steps, as shares of their caps
 _VISITS = 300  # enough to show where the traits lie
 
 
@@ -29,32 +32,38 @@ class ItemInformation(NamedTuple):
     x: Floats
     matrices: Floats  # [item, value, value]
     spread: float  # the working trait's SD
+    subjects: int
+
+    def holds_at(self, labels: Labels, x: Floats) -> bool:
+        return bool((np.abs(x - self.x) / _caps(labels, x)).max() < _NEAR)
+
+
+def _caps(labels: Labels, x: Floats) -> Floats:
+    """The longest step that each coordinate should take. Coefficients have no natural unit."""
+    caps = np.full(len(x), np.inf)
+    caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
+    caps[labels.sds[0] : -2] = caps[labels.log_means] = caps[-1] = 1
+    return caps
 
 
 class Scoring:
     def __init__(
         self,
-        problem: Problem,
         space: Space,
         x: Floats,
+        values: Values,
         gradient: Floats,
         jacobian: Jacobian,
-        marginal: Marginal,
-        known: ItemInformation | None,
+        totals: Totals,
+        known: ItemInformation,
     ) -> None:
-        self._labels, self._x, self._gradient = problem.labels, x, gradient
-        labels = problem.labels
-        # The longest step that each coordinate should take. Coefficients have no natural unit.
-        self.caps = np.full(len(x), np.inf)
-        self.caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
-        self.caps[labels.sds[0] : -2] = self.caps[labels.log_means] = self.caps[-1] = 1
-        is_near = known is not None and (np.abs(x - known.x) / self.caps).max() < _NEAR
-        self.items = known if known is not None and is_near else _item_information(problem, x, marginal)
-
+        labels = space.labels
+        self._labels, self._x, self._gradient = labels, x, gradient
+        self.items, self.caps = known, _caps(labels, x)
         items = jacobian.items.mT @ self.items.matrices @ jacobian.items
-        total = marginal.totals.gradient.latent
+        total = totals.gradient.latent
         # Far from the maximum the scores' mean would swamp their spread.
-        centred = marginal.totals.latent_outer - 0.9 * np.outer(total, total) / problem.study.design.shape[1]
+        centred = totals.latent_outer - 0.9 * np.outer(total, total) / known.subjects
         corner = jacobian.latent.T @ centred @ jacobian.latent
         corner[-2:, -2:] += items[:, -2:, -2:].sum(0)
         border = np.zeros((len(items), labels.width, len(corner)))
@@ -64,9 +73,19 @@ class Scoring:
         self._steepest = STEEPEST / self.items.spread
         slopes = labels.item_rows(x)[:, 0]
         self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & labels.item_rows(space.free)[:, 0]
-        self.moving: Bools = space.free.copy()
+        self._inward = np.zeros(len(x), bool)
+        self._inward[labels.sds] = gradient[labels.sds] > 0
+        self._inward[labels.correlations] = (gradient * x)[labels.correlations] < 0
+        # A coordinate that has reached its limit stops there, or it could not come back in time.
+        spent = np.maximum(np.abs(gradient) * 1e-3, self.matrix.diagonal()) < 1e-11 * self.caps**-2
+        self.moving: Bools = space.free & (self._inward | ~spent)
         held = self.steep & (slopes * labels.item_rows(gradient)[:, 0] > 0)
         labels.item_rows(self.moving)[held, 0] = False
+        # A pinned slope gets as steep when the trait spreads out.
+        self.steepness: Floats = np.abs(values.items[:, 0]) * known.spread
+        self.too_wide = bool((self.steepness[~labels.item_rows(space.free)[:, 0]] > STEEPEST).any())
+        self.moving[labels.sds] &= ~(self.too_wide & self._inward[labels.sds])
+        self._inward &= self.moving
         self.moving[-1] &= not held.any()  # or rescaling the working trait would carry them past the bound
 
     @cached_property
@@ -83,12 +102,8 @@ class Scoring:
         """An SD near 0, or a correlation near 1, has a tiny gradient even when it should grow or fall; so for those
         that point away from their limits the score test counts too.
         """
-        labels, gradient = self._labels, self._gradient
-        slots = [
-            *labels.sds[gradient[labels.sds] > 0],
-            *labels.correlations[(gradient * self._x)[labels.correlations] < 0],
-        ]
-        tests = gradient[slots] ** 2 / (self.matrix.diagonal()[slots] + 1e-18)
+        gradient = self._gradient
+        tests = gradient[self._inward] ** 2 / (self.matrix.diagonal()[self._inward] + 1e-18)
         return max(float(gradient @ self.solve(gradient)), tests.max(initial=0))
 
     def shortened(self, step: Floats) -> Floats:
@@ -105,7 +120,7 @@ class Scoring:
         return bool((np.abs(step) / self.caps).max() > _LONG)
 
 
-def _item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInformation:
+def item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInformation:
     """Averaged over a smooth of where the subjects' traits lie."""
     blocks = list(zip(marginal.parts, marginal.layout.rows, strict=True))
     blocks = blocks[:: -(-len(blocks) // 8)]
@@ -123,4 +138,6 @@ def _item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemIn
     density = np.exp(-0.5 * np.minimum(((points[:, None] - mean) / sd) ** 2, 100)) @ (1 / sd)
     shares = density / density.sum()
     expected = expected_information(problem.structure, marginal.values.items, problem.labels.sizes, points, shares)
-    return ItemInformation(x, np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None], spread)
+    return ItemInformation(
+        x, np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None], spread, problem.study.design.shape[1]
+    )

@@ -92,7 +92,7 @@ def _loadings(answers: Ints, counts: Ints) -> Floats:
         weights = seen @ (loadings**2 @ seen) - answered * loadings**2
         loadings = (loadings + (products + 0.6) / (np.maximum(weights, 0) + 1)) / 2
 
-    # Coarse categories weaken a correlation (Olsson, Drasgow and Dorans 1982); the power approximates the normal density.
+    # Coarse categories weaken a correlation by this factor; the power approximates the normal density.
     below = shares.cumsum(1)[:, :-1]
     corrected = loadings * sd / (0.4 * (4 * below * (1 - below)) ** 0.8).sum(1)
     return np.copysign(np.clip(np.abs(corrected), 0.15, 0.9), corrected)

@@ -52,6 +52,7 @@ def bounds(point: Evaluation) -> Bounds:
     labels.item_rows(steep)[scoring.steep] = True
     # A logarithm that has run off towards its limit no longer matters to the likelihood.
     edge = ((scoring.matrix.diagonal() < 1e-3 * scoring.caps**-2) & space.free)[:-2] & ~steep
+    edge[labels.sds] |= scoring.too_wide & space.free[labels.sds]
     for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
         edge[slot] |= edge[labels.sds[list(pair)]].any()
     kept = space.free & np.append(~edge, [False, False])

@@ -70,7 +70,7 @@ def pointwise(course: Course, names: tuple[str, ...]) -> Path:
 
     try:
         with jax.enable_x64():
-            traced = jax.make_jaxpr(trace)(0.0, 0.0).jaxpr
+            traced: Any = jax.make_jaxpr(trace)(0.0, 0.0).jaxpr
     except JirtError:
         raise
     except (TypeError, ValueError) as error:

@@ -14,8 +14,9 @@ from jirt.model.structure import Values
 from jirt.numerics.arrays import round_up
 
 # Neighbouring counts can agree by accident, so the rungs are far apart.
-_LADDER = (1, 3, 5, 9, 15, 25, 41, 67, 109)
+_LADDER = (3, 5, 9, 15, 25, 41, 67, 109)
 _MOST_WORK = 2e10  # answers times nodes in one pass
+_MANY_BLOCKS = 128
 _LARGEST_GRID, _REACH = 2048, 6.0
 _SPACING = 1.45  # in posterior SDs
 
@@ -23,6 +24,7 @@ _SPACING = 1.45  # in posterior SDs
 class Settled(NamedTuple):
     marginal: Marginal
     error: float  # of its log-likelihood, as far as it was measured; infinite if it could not be
+    changes: list[float] | None = None  # by block, how much the last refinement changed the subjects' log-likelihoods
 
 
 def chosen_rule(method: Any, problem: Problem) -> Quadrature | None:
@@ -43,10 +45,10 @@ def tolerance(problem: Problem) -> float:
 
 
 def first_rule(problem: Problem, values: Values) -> Rule:
-    """A grid that resolves the narrowest posterior, where the trait is constant; otherwise Laplace's method."""
+    """A grid that resolves the narrowest posterior, where the trait is constant; otherwise the coarsest quadrature."""
     latent = problem.structure.unpack(values.latent)
     if not problem.model.latent.is_constant or not latent.factor[0, 0] > 0:
-        return Quadrature(1)
+        return _coarsest(problem)
     means = latent.coefficients @ problem.study.design
     reach = (
         _REACH
@@ -63,7 +65,12 @@ def first_rule(problem: Problem, values: Values) -> Rule:
     needed = coarse.nodes * (widths * np.sqrt(precision))[np.abs(points) < 0.6 * reach].max() / _SPACING
     # On small data a finer grid costs less than the compilation that refining would.
     least = 32 if problem.study.answers.size > 100_000 else 96
-    return Grid(round_up(max(int(needed), least), 8), reach) if needed <= _LARGEST_GRID else Quadrature(1)
+    return Grid(round_up(max(int(needed), least), 8), reach) if needed <= _LARGEST_GRID else _coarsest(problem)
+
+
+def _coarsest(problem: Problem) -> Quadrature:
+    """Not Laplace's method if it can be helped: it can collapse an SD, and often shares the error of three nodes."""
+    return _finer_quadrature(problem, 1) or Quadrature(1)
 
 
 def resolution(problem: Problem) -> int:
@@ -76,9 +83,15 @@ def finer_rule(problem: Problem, result: Marginal) -> Rule | None:
     rule = result.rule
     if isinstance(rule, Grid):
         reach = rule.reach * (1.5 if result.lost > tolerance(problem) / 10 else 1)
-        return Grid(2 * rule.nodes, reach) if 2 * rule.nodes <= _LARGEST_GRID else Quadrature(1)
-    most = min(MOST_NODES, _MOST_WORK / problem.study.answers.size)
-    return next((Quadrature(n) for n in _LADDER if n > rule.nodes and n ** len(problem.structure.random) <= most), None)
+        return Grid(2 * rule.nodes, reach) if 2 * rule.nodes <= _LARGEST_GRID else _coarsest(problem)
+    return _finer_quadrature(problem, rule.nodes)
+
+
+def _finer_quadrature(problem: Problem, coarser: int) -> Quadrature | None:
+    budget = min(MOST_NODES, _MOST_WORK / problem.study.answers.size)
+    most = int(budget ** (1 / len(problem.structure.random)) + 1e-9)
+    nodes = min(next((n for n in _LADDER if n > coarser), 0), most)
+    return Quadrature(nodes) if nodes >= max(coarser + 2, 1.3 * coarser) else None
 
 
 def checking_rule(problem: Problem, result: Marginal) -> Rule | None:
@@ -87,27 +100,44 @@ def checking_rule(problem: Problem, result: Marginal) -> Rule | None:
 
 
 def compared(problem: Problem, result: Marginal, check: Marginal) -> Settled:
-    """The better of a result and its check. Laplace's method and three nodes often share their error."""
+    """The better of a result and its check."""
     difference = abs(check.loglik - result.loglik)
     if isinstance(result.rule, Grid):
         return Settled(result, difference / 2 + 10 * result.lost)
-    return Settled(check, difference if result.rule.nodes > 1 or finer_rule(problem, check) is None else np.inf)
+    return Settled(check, difference, _changes(result, check))
+
+
+def _changes(result: Marginal, check: Marginal) -> list[float]:
+    return [float(np.abs(new.loglik - old.loglik).sum()) for old, new in zip(result.parts, check.parts, strict=True)]
+
+
+def _error_from_worst_blocks(problem: Problem, best: Settled, rule: Rule) -> float:
+    """In a large study, refine only the blocks that changed most, and take the rest to settle no slower than they."""
+    if best.changes is None or len(best.changes) < _MANY_BLOCKS:
+        return np.inf
+    worst = np.argsort(best.changes)[-len(best.changes) // 16 :].tolist()
+    sample = best.marginal.of_blocks(worst)
+    left = sum(_changes(sample, marginal(problem, sample.values, rule, sample)))
+    return left * sum(best.changes) / sum(best.changes[k] for k in worst)
 
 
 def settle(problem: Problem, best: Settled) -> Settled:
     """Go on from a result whose error is known, with the parameters held, until that error is small enough."""
-    while not best.error <= tolerance(problem) and np.isfinite(best.marginal.loglik):
+    while not best.error <= tolerance(problem):
         result = best.marginal
         if isinstance(result.rule, Grid) and best.error < np.inf:
             result = marginal(problem, result.values, finer_rule(problem, result) or result.rule)
         if (rule := checking_rule(problem, result)) is None:
             break
-        best = compared(problem, result, marginal(problem, result.values, rule, result))
+        if (error := _error_from_worst_blocks(problem, best, rule)) <= tolerance(problem):
+            return Settled(result, error)
+        check = marginal(problem, result.values, rule, result)
+        if not np.isfinite(check.loglik):
+            break
+        best = compared(problem, result, check)
     return best
 
 
 def accurate_marginal(problem: Problem, values: Values) -> Settled:
     first = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
-    settled = settle(problem, Settled(first, np.inf))
-    finite(problem, settled.marginal, "at these parameters")
-    return settled
+    return settle(problem, Settled(first, np.inf))

@@ -28,7 +28,7 @@ def integrate_adaptively(
     params, gather = jax.vjp(lambda values: spread(structure, values, block), values)
     mode, found = find_modes(partial(expand, structure, params, block), start)
     peak, through_expansion = jax.vjp(lambda params, z: expand(structure, params, block, z), params, mode)
-    root, through_root = jax.vjp(inverse_root, peak.precision)
+    root, through_root = jax.vjp(partial(inverse_root, pivot=partial(jnp.maximum, nodes.least_pivot)), peak.precision)
 
     mass, (direct, by_centre, by_root, moments, squares) = _average(
         structure, params, nodes, block, mode, root, peak.value
@@ -37,7 +37,7 @@ def integrate_adaptively(
     (by_precision,) = through_root(by_root + jnp.eye(len(mode))[..., None] / diagonal[None])
     still = Expansion(jnp.zeros_like(mass), jnp.zeros_like(mode), by_precision)
     by_mode = by_centre + through_expansion(still)[1]
-    through_frame = through_expansion(still._replace(gradient=solve(root, by_mode)))[0]
+    through_frame = through_expansion(still._replace(gradient=solve(inverse_root(peak.precision), by_mode)))[0]
     scores: Spread = jax.tree.map(jnp.add, direct, through_frame)
 
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
@@ -52,7 +52,8 @@ def _average(
 ) -> tuple[Array, Any]:
     """The integral over the nodes relative to the peak, and posterior means of the gradients and of the subjects."""
 
-    def at_node(n: Array | int) -> tuple[Array, Any]:
+    @jax.jit  # traced once for its shapes and its loop
+    def at_node(n: Array) -> tuple[Array, Any]:
         point = nodes.points[n][:, None]
         z = mode + apply(root, point)
         value, pull_back, subjects = jax.vjp(lambda p, z: log_joint(structure, p, block, z), params, z, has_aux=True)
@@ -61,7 +62,7 @@ def _average(
         moments = [jax.tree.map(lambda x, k=k: x**k * _like(weight, x), subjects) for k in (1, 2)]
         return weight, (by_params, by_z, by_z[:, None] * point[None], *moments)
 
-    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(at_node, 0))
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(at_node, nodes.used))
     mass, sums = lax.fori_loop(0, nodes.used, lambda n, sums: jax.tree.map(jnp.add, sums, at_node(n)), zeros)
     return mass, jax.tree.map(lambda x: x * _like(1 / mass, x), sums)
 

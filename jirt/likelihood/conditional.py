@@ -1,9 +1,10 @@
 """The density of a block's answers and random effects, and its derivatives in the effects."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
@@ -72,6 +73,7 @@ def log_joint(structure: Structure, params: Spread, block: Block, z: Vectors) ->
     return visits.sum(0) - (z * z).sum(0) / 2, subjects
 
 
+@partial(jax.jit, static_argnums=0)  # traced once for the search and for the gradient
 def expand(structure: Structure, params: Spread, block: Block, z: Vectors) -> Expansion:
     """`log_joint` to second order. Items see a subject only through the trait at a visit, so their derivatives are
     taken in the trait and summed, and only then chained through the trajectory.
@@ -87,5 +89,5 @@ def expand(structure: Structure, params: Spread, block: Block, z: Vectors) -> Ex
     return Expansion(
         value.sum(0) - (z * z).sum(0) / 2,
         (moves * first[None]).sum((1, 2)) - z,
-        np.eye(len(z))[..., None] - hessian,
+        jnp.eye(len(z))[..., None] - hessian,
     )

@@ -50,7 +50,9 @@ def integrate_on_grid(
     def answers(values: Values) -> Float[Array, "node subject"]:
         centre, unit = prior(values.latent, middle)
         first, *rest = (
-            _log_likelihoods(group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points)
+            _log_likelihoods(
+                group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points
+            )
             for group in structure.groups
         )
         return sum(rest, first)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +12,25 @@ from jirt.likelihood.adaptive import integrate_adaptively
 from jirt.likelihood.grid import integrate_on_grid
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, Rule, padded_rule
+from jirt.likelihood.rules import Grid, Quadrature, Rule, padded_rule
 from jirt.model.problem import Problem
-from jirt.model.structure import Values
+from jirt.model.structure import Structure, Values
 from jirt.numerics.arrays import Floats
 from jirt.numerics.compiled import program
 
 _adaptive, _on_grid = program(integrate_adaptively), program(integrate_on_grid)
+_WORTH_A_PROGRAM = 5e8  # answers times nodes, from which leaving out the gradient repays a compilation
+
+
+@program
+def _adaptive_value(structure: Structure, *arguments: Any) -> tuple[None, Posteriors]:
+    return None, integrate_adaptively(structure, *arguments)[1]
 
 
 @dataclass(frozen=True)
 class Marginal:
     values: Values
     rule: Rule
-    totals: Totals
     layout: Layout
     parts: list[Posteriors]
 
@@ -40,16 +46,53 @@ class Marginal:
     @cached_property
     def loglik(self) -> float:
         """NaN if some subject has no mode."""
-        total = float(
-            sum(part.loglik[: len(own)].sum() for part, own in zip(self.parts, self.layout.subjects, strict=True))
-        )
-        return total if isinstance(self.rule, Grid) or not self.lost else np.nan
+        return self._total("loglik") if isinstance(self.rule, Grid) or not self.lost else np.nan
 
     @cached_property
     def lost(self) -> float:
-        return float(
-            sum(part.lost[: len(own)].sum() for part, own in zip(self.parts, self.layout.subjects, strict=True))
-        )
+        return self._total("lost")
+
+    def _total(self, name: str) -> float:
+        pairs = zip(self.parts, self.layout.subjects, strict=True)
+        return float(sum(getattr(part, name)[: len(subjects)].sum() for part, subjects in pairs))
+
+    def of_blocks(self, chosen: list[int]) -> "Marginal":
+        layout = Layout(*([each[k] for k in chosen] for each in vars(self.layout).values()))
+        return Marginal(self.values, self.rule, layout, [self.parts[k] for k in chosen])
+
+
+def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal | None) -> tuple[Marginal, Totals]:
+    """The search for modes starts from those of `near`."""
+    if isinstance(rule, Quadrature):
+        return _adaptively(_adaptive, problem, values, rule, near)
+    layout, nodes = problem.layout(grid=True), (*rule.rule(), problem.mean_design)
+    setting = problem.structure, problem.is_complete
+    totals, parts = reduce_blocks(partial(_on_grid, setting, values, nodes), layout.blocks)
+    return Marginal(values, rule, layout, parts), totals
+
+
+def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None) -> Marginal:
+    if isinstance(rule, Quadrature) and work(problem, rule) > _WORTH_A_PROGRAM:
+        return _adaptively(_adaptive_value, problem, values, rule, near)[0]
+    return differentiated(problem, values, rule, near)[0]
+
+
+def work(problem: Problem, rule: Quadrature) -> int:
+    return problem.study.answers.size * int(rule.nodes) ** len(problem.structure.random)
+
+
+def _adaptively(
+    integrate: Any, problem: Problem, values: Values, rule: Quadrature, near: Marginal | None
+) -> tuple[Marginal, Totals]:
+    effects = len(problem.structure.random)
+    if near is not None and isinstance(near.rule, Quadrature):
+        layout, starts = near.layout, [part.centre for part in near.parts]
+    else:
+        layout = problem.layout(grid=False)
+        starts = [np.zeros((effects, block.times.shape[1])) for block in layout.blocks]
+    on_block = partial(integrate, problem.structure, values, padded_rule(rule.nodes, effects))
+    totals, parts = reduce_blocks(on_block, layout.blocks, starts)
+    return Marginal(values, rule, layout, parts), totals
 
 
 def finite(problem: Problem, result: Marginal, where: str) -> Marginal:
@@ -62,20 +105,3 @@ def finite(problem: Problem, result: Marginal, where: str) -> Marginal:
         f"{listing(map(problem.data.subject_name, failed[:3].tolist()))}). Try less extreme values, and give log=True "
         "to parameters of the course that must be positive."
     )
-
-
-def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None) -> Marginal:
-    """The search for modes starts from those of `near`."""
-    structure, layout = problem.structure, problem.layout(isinstance(rule, Grid))
-    if isinstance(rule, Grid):
-        nodes = *rule.rule(), problem.mean_design
-        totals, parts = reduce_blocks(partial(_on_grid, (structure, problem.is_complete), values, nodes), layout.blocks)
-    else:
-        effects = len(structure.random)
-        if near is not None and near.layout is layout:
-            starts = [part.centre for part in near.parts]
-        else:
-            starts = [np.zeros((effects, block.times.shape[1])) for block in layout.blocks]
-        integrate = partial(_adaptive, structure, values, padded_rule(rule.nodes, effects))
-        totals, parts = reduce_blocks(integrate, layout.blocks, starts)
-    return Marginal(values, rule, totals, layout, parts)

@@ -37,7 +37,7 @@ def reduce_blocks(function: Callable[..., tuple[Total, Part]], *by_block: Sequen
 
 
 def _combined(results: Any) -> tuple[Any, list[Any]]:
-    total, parts = None, []
+    total, parts = None, list[Any]()
     for more, some in results:
         total = jax.tree.map(np.add, total, more) if parts else more
         parts += some

@@ -6,10 +6,9 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int
 
 from jirt.errors import ModelError, counted
-from jirt.numerics.arrays import Floats
+from jirt.numerics.arrays import AnyArray, Floats
 from jirt.numerics.compiled import to_device
 
 MOST_NODES = 1 << 15  # a subject, over all its effects
@@ -37,9 +36,10 @@ class Quadrature:
 class Nodes(NamedTuple):
     """Padded to one length, so that every rule runs in the same compiled program."""
 
-    points: Float[Array, "node effect"]
-    log_weights: Float[Array, " node"]  # for integrating a density that includes exp(-z'z / 2)
-    used: Int[Array, ""]
+    points: AnyArray  # [node, effect]
+    log_weights: AnyArray  # for integrating a density that includes exp(-z'z / 2)
+    used: AnyArray
+    least_pivot: AnyArray  # of the precision that sets a frame
 
 
 def product_rule(nodes: int, effects: int) -> tuple[Floats, Floats]:
@@ -53,9 +53,11 @@ def product_rule(nodes: int, effects: int) -> tuple[Floats, Floats]:
 def padded_rule(nodes: int, effects: int) -> Nodes:
     points, log_weights = product_rule(nodes, effects)
     padding = MOST_NODES - len(points)
-    return Nodes(
-        *to_device((np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding)), np.int32(len(points))))
-    )  # type: ignore[arg-type]
+    # A curved trajectory can flatten the density at its mode. Laplace's method is defined by that curvature, but
+    # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
+    least_pivot = np.float64(-np.inf if nodes == 1 else 0.5)
+    arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
+    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def learn_encoding(model: Model, data: Data, given: list[str]) -> Encoding:
     families = _families(model, data.items)
     counts = tally(data.codes, max([1, *map(len, data.levels)])).tolist()
     kept: dict[Family, list[tuple[int, tuple[Level, ...]]]] = {}
-    empty, constant, unseen = [], [], []
+    empty, constant, unseen = list[str](), list[str](), list[str]()
     for j, (item, declared) in enumerate(zip(data.items, data.levels, strict=True)):
         seen = declared
         if 0 in counts[j][: len(declared)]:

@@ -101,8 +101,9 @@ def _refuse_redundancy(labels: Labels, gram: Floats, free: Bools) -> None:
         )
     sizes, directions = np.linalg.eigh(gram[np.ix_(slots, slots)] / np.outer(lengths, lengths))
     if (flat := sizes < _NEGLIGIBLE / 100).any():
+        tangled = names[np.abs(directions[:, flat]).max(1) > 1e-3]
         raise ModelError(
-            f"The model is not identified: the data cannot tell {listing(names[np.abs(directions[:, flat]).max(1) > 1e-3])} "
+            f"The model is not identified: the data cannot tell {listing(tangled)} "
             "apart. Drop or fix one of them. Look for covariates that repeat each other, or visits all at one time."
         )
 

@@ -42,8 +42,8 @@ class Model:
         for family in items.values() if isinstance(items, Mapping) else [items]:
             if not isinstance(family, Family):
                 raise ModelError(
-                    f"items must be a family such as jirt.Graded(), with its brackets, or a dict of them; not {family!r}. "
-                    "A trajectory goes second: jirt.Model(jirt.Graded(), jirt.Linear())."
+                    f"items must be a family such as jirt.Graded(), with its brackets, or a dict of them; "
+                    f"not {family!r}. A trajectory goes second: jirt.Model(jirt.Graded(), jirt.Linear())."
                 )
         if latent is not None and not isinstance(latent, Trajectory):
             raise ModelError(f"latent must be a trajectory such as jirt.Linear(), with its brackets; not {latent!r}.")

@@ -84,12 +84,12 @@ def _searched(sizes_at: Callable[[Floats], Floats], known: Floats, logs: Bools, 
     unknown = np.flatnonzero(np.isnan(known))
     means = np.where(np.isnan(known), 1.0 - logs, known)
     natural = np.array([1, span, 1 / span])
-    for k in unknown:
+    for k in unknown.tolist():
         options = np.log(natural) if logs[k] else natural
         effects = np.array([size_with(k, value) for value in options]) * (1 if logs[k] else natural)
         misfit = np.abs(np.log(effects / _USUAL_EFFECT + 1e-300))
         means[k] = options[np.nan_to_num(misfit, nan=np.inf).round(6).argmin()]
-    for k in unknown[~logs[unknown]]:
+    for k in unknown[~logs[unknown]].tolist():
         is_linear = np.isclose(size_with(k, 0), size_with(k, means[k]))
         if is_linear and sizes_at(np.where(np.arange(len(means)) == k, 0, means)).all():
             means[k] = 0

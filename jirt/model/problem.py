@@ -17,7 +17,7 @@ from jirt.model.model import Model, require_model
 from jirt.model.probe import Typical, typical_parameters
 from jirt.model.space import Space
 from jirt.model.structure import Structure, Values
-from jirt.numerics.arrays import Floats, Ints
+from jirt.numerics.arrays import AnyArray, Floats, Ints
 
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
@@ -55,8 +55,8 @@ class Problem:
         return self.study.design.mean(1)
 
     @cached_property
-    def answers_by_subject(self) -> Floats:
-        return np.bincount(self.study.subject, self._answers_by_visit)  # type: ignore[return-value]
+    def answers_by_subject(self) -> AnyArray:
+        return np.bincount(self.study.subject, self._answers_by_visit)
 
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""

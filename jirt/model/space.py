@@ -33,7 +33,7 @@ class Space:
     def __init__(self, labels: Labels, pinned: Floats) -> None:
         self.labels, self.pinned, self.structure = labels, pinned, labels.structure
         rows = labels.item_rows(pinned)
-        self._slopes = rows[:, :1]
+        self._slope_is_free, self._slopes = np.isnan(rows[:, :1]), np.nan_to_num(rows[:, :1])
         self._constraints = [
             group.family.constraint(group.params(rows), labels.sizes[group.rows]) for group in self.structure.groups
         ]
@@ -97,8 +97,8 @@ class Space:
 
     def _item_values(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
         xp = rows.__array_namespace__()
-        pinned = np.nan_to_num(self._slopes) * xp.exp(-rest[..., -1, None, None])
-        working = xp.where(np.isnan(self._slopes), rows[..., :1], pinned)
+        pinned = self._slopes * xp.exp(-rest[..., -1, None, None])
+        working = xp.where(self._slope_is_free, rows[..., :1], pinned)
         slope, offset = _in_user_scale(working, rest)
         parts = []
         for group, constraint in zip(self.structure.groups, self._constraints, strict=True):
@@ -121,10 +121,11 @@ class Space:
             for j in range(i if self.labels.pairs else 0):
                 if np.isnan(pins[slot := next(slots)]):
                     row[j] = xp.tanh(rest[..., slot]) * xp.sqrt(left)
+                    left = left / xp.cosh(rest[..., slot]) ** 2
                 else:
                     row[j] = (pins[slot] - sum(row[k] * root[j][k] for k in range(j))) / root[j][j]
-                left = left - row[j] ** 2
-                left = xp.where(xp.real(left) < 0, np.nan, left)  # pins that no correlation matrix has
+                    left = left - row[j] ** 2
+                    left = xp.where(xp.real(left) < 0, np.nan, left)  # pins that no correlation matrix has
             row[i] = xp.sqrt(left)
         return coefficients, sds, root
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrays import AnyArray, Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Arrow:
     border: Floats  # [block, width, corner]
     corner: Floats  # [corner, corner]
 
-    def _split(self, vector: Floats | Bools) -> tuple[Floats, Floats]:
+    def _split(self, vector: Floats | Bools) -> tuple[AnyArray, AnyArray]:
         edge = len(vector) - len(self.corner)
-        return vector[:edge].reshape(*self.blocks.shape[:2], -1), vector[edge:].reshape(len(self.corner), -1)  # type: ignore[return-value]
+        return vector[:edge].reshape(*self.blocks.shape[:2], -1), vector[edge:].reshape(len(self.corner), -1)
 
     def diagonal(self) -> Floats:
         return np.concatenate([self.blocks.diagonal(0, 1, 2).ravel(), self.corner.diagonal()])
@@ -34,7 +34,7 @@ class Arrow:
         )
 
     @cached_property
-    def inverse_parts(self) -> tuple[Floats, Floats, Floats]:
+    def inverse_parts(self) -> tuple[AnyArray, Floats, AnyArray]:
         """(A, U, S) such that the inverse is blockdiag(A, 0) + U S U'."""
         inverse = np.linalg.inv(self.blocks)
         size = len(self.corner)

@@ -2,31 +2,30 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import jax
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 # XLA stops at 256-bit vectors unless told otherwise; exp and log take half the time at 512.
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 
 
-def program(function: Callable[P, T]) -> Callable[P, T]:
-    """Compile `function`, whose first argument is a hashable description, for calls from the host."""
+def program(function: Callable[..., T]) -> Callable[..., T]:
+    """Compile `function`, whose first argument is a hashable description, for calls with NumPy arrays."""
     compiled = jax.jit(function, static_argnums=0, compiler_options=_OPTIONS)
 
     @functools.wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+    def run(*args: Any) -> T:
         with jax.enable_x64():
-            result: T = compiled(*args, **kwargs)
+            result: T = compiled(*args)
         return result
 
     return run
 
 
 def to_device(tree: T) -> T:
+    """Small arrays stay where they are: passing them to each call costs less than placing them."""
     with jax.enable_x64():
-        placed: T = jax.device_put(tree)
-    return placed
+        return jax.tree.map(lambda array: jax.device_put(array) if array.nbytes > 1 << 16 else array, tree)

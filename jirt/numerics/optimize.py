@@ -13,7 +13,8 @@ import numpy as np
 from jirt.numerics.arrays import Bools, Floats
 
 _MEMORY = 30
-_MOST_BACKTRACKS = 20
+_MOST_BACKTRACKS = 12
+_CLOSE = 1e-3  # a decrement that counts as converged when rounding hides any further gain
 
 
 class Point(Protocol):
@@ -79,7 +80,7 @@ class Climber(Generic[P]):
                 self.forget()
                 better = _backtrack(evaluate, point, guide.shortened(self._direction(guide, point.gradient)))
             if better is None:
-                return Outcome(point, decrement, "no step raised the likelihood")
+                return Outcome(point, decrement, "" if decrement < _CLOSE else "no step raised the likelihood")
             step = better.x - point.x
             if guide.is_long(step):
                 self.forget()
@@ -103,6 +104,10 @@ class Climber(Generic[P]):
         return vector
 
 
+def is_finite(point: Point) -> bool:
+    return bool(np.isfinite(point.value) and np.isfinite(point.gradient).all())
+
+
 def _backtrack(evaluate: Callable[[Floats, P], P], point: P, step: Floats) -> P | None:
     noise = 1e-10 + 1e-14 * abs(point.value)
     for _ in range(_MOST_BACKTRACKS):
@@ -111,7 +116,7 @@ def _backtrack(evaluate: Callable[[Floats, P], P], point: P, step: Floats) -> P 
             break
         tried = evaluate(point.x + step, point)
         gained = tried.value - point.value
-        if not (np.isfinite(gained) and np.isfinite(tried.gradient).all()):
+        if not is_finite(tried):
             step = step / 4
         elif gained > 1e-4 * promised - noise:
             return tried

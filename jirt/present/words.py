@@ -93,14 +93,16 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
     if limits.steep.any():
         steep = [labels.names[j * labels.width] for j in np.flatnonzero(labels.item_rows(limits.steep)[:, 0])]
         said.append(
-            f"On a bound: {listing(steep)} (about {STEEPEST:g} for each SD of the trait). The trait separates these items' "
-            "answers perfectly, so they have no finite estimate and no interval. Fix their slopes, or leave them out."
+            f"On a bound: {listing(steep)} (about {STEEPEST:g} for each SD of the trait). The trait separates "
+            "these items' answers perfectly, so they have no finite estimate and no interval. "
+            "Fix their slopes, or leave them out."
         )
     if limits.edge.any():
         where = listing(f"{name} = {estimates[labels.slots[name]]:.3g}" for name in labels.named(limits.edge))
         said.append(
-            f"On a bound, so without an interval: {where}. An SD at 0 suggests Shared() for that parameter, and a "
-            "correlation at 1 or -1 suggests one random effect fewer."
+            f"On a bound, so without an interval: {where}. An SD at 0 suggests Shared() for that parameter; a "
+            "huge one, that an item with a fixed slope is answered without error; and a correlation at 1 or -1, one "
+            "random effect fewer."
         )
     slopes = labels.item_rows(estimates)[:, 0]
     if 0 < (slopes < 0).sum() < len(slopes):

@@ -1,0 +1,1 @@
+"""Timings beside other programs, and checks that are too slow for the tests."""

@@ -1,0 +1,184 @@
+"""Time jirt beside its peers in one run, check that it reaches their likelihood, and print the ratios.
+
+python -m benchmarks [WORKLOAD...] [--rscript COMMAND] [--timss FILE]
+"""
+
+import argparse
+import json
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import oracle
+from benchmarks.workloads import WORKLOADS
+
+HERE = Path(__file__).parent
+NO_CACHE = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+
+
+class Unavailable(Exception):
+    pass
+
+
+def last_json(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=NO_CACHE, cwd=HERE.parent)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return json.loads(done.stdout.strip().splitlines()[-1])
+
+
+def seconds(runs):
+    return median(run["seconds"] for run in runs)
+
+
+class Bench:
+    def __init__(self, folder, rscript, timss):
+        self.folder, self.rscript, self.timss_file, self.failed = Path(folder), shlex.split(rscript), timss, False
+
+    def files(self, workload, count):
+        """A table for the first call, then `count` fresh ones for warm fits."""
+        paths = [self.folder / f"{workload}{seed}.csv" for seed in range(count + 1)]
+        for seed, path in enumerate(paths):
+            if not path.exists():
+                WORKLOADS[workload](np.random.default_rng(seed)).to_csv(path, index=False)
+        return paths
+
+    def python(self, program, files):
+        if not program.startswith("jirt") and not find_spec(program.partition("-")[0]):
+            raise Unavailable(f"{program} is not installed")
+        return last_json(sys.executable, "-m", "benchmarks.timed", program, *files)
+
+    def r(self, script, *arguments):
+        if not shutil.which(self.rscript[0]):
+            raise Unavailable("R is not installed")
+        return last_json(*self.rscript, HERE / "peers" / script, *arguments)
+
+    def tmb(self, file):
+        return self.r("tmb.R", file, HERE.parent / "build" / "tmb", os.cpu_count())
+
+    def report(self, case, peer, ours, theirs, gains):
+        """`gains` are jirt's log-likelihoods less the peer's."""
+        behind = min(gains) < -0.01
+        self.failed |= behind
+        print(
+            f"{case:28}{peer:13}{seconds(ours):9.3f}{seconds(theirs):9.3f}{seconds(theirs) / seconds(ours):8.1f}x"
+            f"{min(gains):+14.4f}{'  WORSE THAN THE PEER' * behind}",
+            flush=True,
+        )
+
+    def tutorial(self):
+        files = self.files("tutorial", 9)
+        theirs = [self.tmb(file) for file in files[1:]]
+        ours = self.python("jirt-laplace", files)[1:]
+        gains = [one["loglik"] - other["loglik"] for one, other in zip(ours, theirs, strict=True)]
+        self.report("tutorial, laplace, warm", "TMB", ours, theirs, gains)
+
+    def trial(self):
+        files = self.files("trial", 1)
+        theirs = self.tmb(files[1])
+        for program, name in [("jirt-laplace", "laplace"), ("jirt", "default")]:
+            ours = [self.python(program, files)[1] for _ in range(3)]
+            reached = theirs["loglik"] if name == "laplace" else exact_at_tmb_estimates(files[1], theirs)
+            self.report(f"trial, {name}, warm", "TMB", ours, [theirs], [ours[0]["loglik"] - reached])
+
+    def one_wave(self, workload, peer, points=801):
+        """Peers report the likelihood of their own rule, so both sets of estimates are judged by brute force."""
+        files = self.files(workload, 3)
+        theirs, ours = zip(*[(self.python(peer, files), self.python("jirt", files)) for _ in range(3)], strict=True)
+        gains = []
+        for file, *fits in zip(files, ours[0], theirs[0], strict=True):
+            answers = pd.read_csv(file).to_numpy()
+            one, other = (
+                oracle.one_wave(answers - answers.min(), fit["a"], np.reshape(fit["b"], (len(fit["a"]), -1)), points)
+                for fit in fits
+            )
+            gains.append(one - other)
+        for case, part in [("warm", slice(1, None)), ("first call", slice(1))]:
+            runs = ([run for process in side for run in process[part]] for side in (ours, theirs))
+            self.report(f"{workload}, {case}", peer, *runs, gains[part])
+
+    def exam(self):
+        self.one_wave("exam", "theta-irt")
+
+    def survey(self):
+        self.one_wave("survey", "mirt")
+
+    def leaderboard(self):
+        self.one_wave("leaderboard", "theta-irt", 2001)
+
+    def timss(self):
+        if not self.timss_file.exists():
+            raise Unavailable(f"{self.timss_file} is absent")
+        file = self.folder / "timss.csv"
+        pd.read_csv(self.timss_file).drop(columns="idstud").dropna(axis=1, how="all").to_csv(file, index=False)
+        theirs, ours = self.r("mirt.R", file), [self.python("jirt", [file])[0] for _ in range(3)]
+        self.report("TIMSS, first call", "R mirt", ours, [theirs], [ours[0]["loglik"] - theirs["loglik"]])
+
+    def cohort(self):
+        for workload, count in [("trial", 5), ("cohort", 2)]:
+            first, *warm = self.python("jirt", self.files(workload, count))
+            print(
+                f"{workload}, default: {seconds(warm):.2f} s warm ({seconds(warm) / first['answers'] * 1e9:.0f} ns an "
+                f"answer), {first['seconds']:.1f} s on the first call, peak memory {warm[-1]['bytes'] / 1e9:.2f} GB"
+            )
+
+    def command(self):
+        def wall(*command, cache=""):
+            started = time.perf_counter()
+            env = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(self.folder / f"cache{cache}")}
+            subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, env=env)
+            return time.perf_counter() - started
+
+        fit = "-m", "jirt", "fit", self.files("tutorial", 1)[1], "--id", "id", "--time", "time", "--out", self.folder
+        rounds = [(wall("-c", "import jax, pandas"), wall(*fit, cache=k), wall(*fit, cache=k)) for k in range(5)]
+        base, first, later = np.median(rounds, axis=0)
+        print(
+            f"jirt fit on tutorial: {first:.2f} s the first time ({first / base:.1f} times the {base:.2f} s of "
+            f"importing jax and pandas), {later:.2f} s after that ({later / base:.1f} times)"
+        )
+
+
+def exact_at_tmb_estimates(file, tmb):
+    import jirt
+
+    params = {f"{name}.{kind}": tmb[kind][k] for k, name in enumerate(["baseline", "slope"]) for kind in ("mean", "sd")}
+    for j, (a, cuts) in enumerate(zip(tmb["a"], tmb["b"], strict=True), 1):
+        params |= {f"a[score{j}]": a} | {f"b[score{j},{k}|{k + 1}]": b for k, b in enumerate(cuts, 1)}
+    return jirt.loglik(jirt.Model(latent=jirt.Linear()), params, jirt.read(file, id="id", time="time"))
+
+
+def main():
+    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "cohort", "command"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(cases)} (default: all)")
+    parser.add_argument("--rscript", default="Rscript", help="runs an R that has TMB, mirt and jsonlite")
+    parser.add_argument("--timss", type=Path, default=HERE.parent.parent / "shared/data/timss07_g8_rus_scored.csv")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(cases):
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    print(f"Python {platform.python_version()}, JAX {version('jax')}, {os.cpu_count()} cores\n")
+    print(f"{'':28}{'peer':13}{'jirt, s':>9}{'peer, s':>9}{'ratio':>9}{'loglik gain':>14}")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(folder, options.rscript, options.timss)
+        for case in options.cases or cases:
+            try:
+                getattr(bench, case)()
+            except Unavailable as reason:
+                print(f"{case}: skipped, since {reason}")
+    return int(bench.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
