@@ -70,7 +70,7 @@ class Bench:
 
     def report(self, case, peer, ours, theirs, gains):
         """`gains` are jirt's log-likelihoods less the peer's."""
-        behind = min(gains) < -0.01
+        behind = bool(min(gains) < -0.01)
         self.failed |= behind
         print(
             f"{case:28}{peer:13}{seconds(ours):9.3f}{seconds(theirs):9.3f}{seconds(theirs) / seconds(ours):8.1f}x"

@@ -5,6 +5,7 @@
 The clock runs from a table in memory to the estimates, so jirt's includes `jirt.read`. None computes standard errors.
 """
 
+import gc
 import json
 import resource
 import sys
@@ -68,6 +69,7 @@ if __name__ == "__main__":
     for path in sys.argv[2:]:
         # The copy joins the columns into one array, as the peers get them.
         table = prepare(pd.read_csv(path).copy())
+        gc.collect()  # or this fit pays for the garbage of the last one
         started = time.perf_counter()
         result = fit(table)
         seconds = time.perf_counter() - started

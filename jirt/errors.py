@@ -35,6 +35,6 @@ def counted(number: SupportsInt, noun: str) -> str:
 def suggestion(wanted: object, known: Iterable[str], what: str) -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     names = {name.lower(): name for name in known}
-    if near := get_close_matches(str(wanted).lower(), names, n=1, cutoff=0.7):
+    if near := get_close_matches(str(wanted).lower(), names, n=1, cutoff=0.65):
         return f'Did you mean "{names[near[0]]}"?'
     return f"The {what} are {listing(names.values(), 12)}." if names else f"There are no {what}."

@@ -119,8 +119,9 @@ def _with_checked_keys(table: pd.DataFrame, ids: list[str], time: str | None) ->
         absent = ~np.isfinite(column.to_numpy(float, na_value=np.nan)) if name == time else column.isna().to_numpy()
         if absent.any():
             raise DataError(
-                f'The {"time" if name == time else "id"} column "{name}" has no value in {counted(absent.sum(), "row")} '
-                f"(first: {row_name(table.index, int(absent.argmax()))}). Fill them in, or drop those rows."
+                f'The {"time" if name == time else "id"} column "{name}" has no value in '
+                f"{counted(absent.sum(), 'row')} (first: {row_name(table.index, int(absent.argmax()))}). "
+                "Fill them in, or drop those rows."
             )
     return table
 
@@ -143,8 +144,8 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
         shared = ", ".join(f"{name} = {table[name].iloc[second]}" for name in keys)
         raise DataError(
             f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}). "
-            f"{remedy} "
-            "If different subjects share an id, give id= several columns. Otherwise drop the extra rows, as with where=."
+            f"{remedy} If different subjects share an id, give id= several columns. "
+            "Otherwise drop the extra rows, as with where=."
         )
 
 

@@ -78,12 +78,12 @@ def _read_csv(path: str | os.PathLike[str], text_columns: Sequence[str | int]) -
     headers = read_headers(path)
     text = {j: str for j, name in enumerate(headers) if name in text_columns or j in text_columns}
     table = _parse(path, dtype=text, na_values=NOTHING, index_col=False, low_memory=False)
-    for j in text:
-        table[table.columns[j]] = _plain_ids(table.iloc[:, j])
     table = table.set_axis([name or f"column {j + 1}" for j, name in enumerate(headers)], axis=1)
     empty = table.isna().to_numpy()
     unnamed = np.array([not name for name in headers])
-    return table.iloc[np.flatnonzero(~empty.all(1)), np.flatnonzero(~(unnamed & empty.all(0)))]
+    table = table.iloc[np.flatnonzero(~empty.all(1)), np.flatnonzero(~(unnamed & empty.all(0)))]
+    ids = [headers[j] for j in text if headers[j] and headers.count(headers[j]) == 1]
+    return table.assign(**{name: _plain_ids(table[name]) for name in ids})
 
 
 def _plain_ids(column: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jirt.data.blocks import Block
+from jirt.inference.axes import Axes
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation, Progress
 from jirt.likelihood.accuracy import finer_rule, tolerance
@@ -15,16 +16,15 @@ from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Quadrature, product_rule
 from jirt.likelihood.scores import mean_score, node_scores
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrays import Floats
 from jirt.numerics.arrow import Arrow
 from jirt.numerics.threads import one_blas_thread
 
-_STEP = 1e-5  # in standard errors with the other coordinates held
 _TASK = "standard errors"
 
 
 class Dense(NamedTuple):
-    information: Floats  # [kept coordinate, kept coordinate]
+    information: Floats  # [kept axis, kept axis]
     outer: Floats
 
 
@@ -32,45 +32,42 @@ class Wide(NamedTuple):
     """With far more parameters than subjects, the information is complete - missing' missing."""
 
     complete: Arrow
-    missing: Floats  # [subject and node, coordinate]
-    scores: Floats  # [subject, coordinate]
+    missing: Floats  # [subject and node, axis]
+    scores: Floats  # [subject, axis]
 
 
 @one_blas_thread()
-def observed_information(estimate: Estimate, keep: Bools, progress: Progress) -> Dense | Wide:
+def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> Dense | Wide:
     """Differences of the exact gradient suit any rule and compile nothing, but take a pass for each parameter.
     Louis's formula takes a few passes in all, but describes the exact integral, not an approximation to it.
     """
-    point = estimate.point
+    point, keep = estimate.point, axes.keep
     problem, rule = point.objective.problem, point.marginal.rule
     effort = rule.nodes / 40 if isinstance(rule, Grid) else 10 + rule.nodes ** len(problem.structure.random)
     is_quick = keep.sum() * (3e5 + effort * problem.study.answers.size) < 8e8
     if not is_quick and (estimate.move is not None or keep.sum() > 1000):
         frames = _accurate_frames(estimate)
         if frames is not None:
-            return by_louis(point, frames, keep, progress)
-    return by_differences(point, keep, progress)
+            return by_louis(point, frames, axes, progress)
+    return by_differences(point, axes, progress)
 
 
-def by_differences(point: Evaluation, keep: Bools, progress: Progress) -> Dense:
-    objective, rule, steps = (
-        replace(point.objective, progress=lambda *_: progress(_TASK, None)),
-        point.marginal.rule,
-        _steps(point),
-    )
+def by_differences(point: Evaluation, axes: Axes, progress: Progress) -> Dense:
+    objective = replace(point.objective, progress=lambda *_: progress(_TASK, None))
+    rule, keep, steps = point.marginal.rule, axes.keep, axes.steps
     point = objective.at(point.x, rule, point)  # from its own modes, like its neighbours
     logliks = point.marginal.by_subject("loglik")
     columns, scores = np.empty((keep.sum(), keep.sum())), np.empty((keep.sum(), len(logliks)))
     for row, k in enumerate(np.flatnonzero(keep)):
-        moved = objective.at(point.x + steps * (np.arange(len(keep)) == k), rule, point)
-        columns[row] = (point.gradient - moved.gradient)[keep] / steps[k]
+        moved = objective.at(point.x + axes.coordinates(steps * (np.arange(len(keep)) == k)), rule, point)
+        columns[row] = axes.slopes(point.gradient - moved.gradient)[keep] / steps[k]
         scores[row] = (moved.marginal.by_subject("loglik") - logliks) / steps[k]
     return Dense((columns + columns.T) / 2, scores @ scores.T)
 
 
-def by_louis(point: Evaluation, frames: Marginal, keep: Bools, progress: Progress) -> Dense | Wide:
+def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress) -> Dense | Wide:
     """The posterior mean of the joint density's information, less the posterior variance of its score."""
-    structure, layout = point.objective.problem.structure, frames.layout
+    structure, layout, keep = point.objective.problem.structure, frames.layout, axes.keep
     points, log_weights = product_rule(frames.rule.nodes, len(structure.random))
     is_wide = len(points) * sum(map(len, layout.subjects)) < keep.sum()
 
@@ -79,6 +76,7 @@ def by_louis(point: Evaluation, frames: Marginal, keep: Bools, progress: Progres
 
     def spread_of_scores(block: Block, part: Posteriors, own: Floats) -> tuple[list[Floats], list[Floats]]:
         joint, scores = map(np.asarray, node_scores(structure, frames.values, point.jacobian, block, effects(part)))
+        scores = axes.slopes(scores)
         weights = np.exp(joint + log_weights[:, None] - joint.max(0)) * (np.arange(joint.shape[1]) < len(own))
         weights /= np.maximum(weights.sum(0), 1e-300)
         means = np.einsum("ns,nsc->sc", weights, scores)
@@ -95,17 +93,16 @@ def by_louis(point: Evaluation, frames: Marginal, keep: Bools, progress: Progres
 
         values, jacobian = point.objective.space.linearised(x)
         progress(_TASK, None)
-        return jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0])
+        return axes.slopes(jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0]))
 
     # At fixed effects items do not interact, so one pass steps the same coordinate of them all.
-    labels, steps = point.objective.problem.labels, _steps(point) * keep
+    labels, steps = point.objective.problem.labels, np.where(keep, axes.steps, 1)
     place = np.arange(len(keep))
     colour = np.where(place < labels.edge, place % labels.width, labels.width + place - labels.edge)
     base = mean_gradient(point.x)
     changes = np.zeros((len(keep), colour[-1] + 1))
     for k in np.unique(colour[keep]):
-        changes[:, k] = base - mean_gradient(point.x + steps * (colour == k))
-    steps[~keep] = 1
+        changes[:, k] = base - mean_gradient(point.x + axes.coordinates(axes.steps * (colour == k)))
     blocks = (
         changes[: labels.edge, : labels.width].reshape(-1, labels.width, labels.width)
         / labels.item_rows(steps)[:, None]
@@ -119,10 +116,6 @@ def by_louis(point: Evaluation, frames: Marginal, keep: Bools, progress: Progres
         rows, means = (np.concatenate([part[k] for part in parts]) * keep for k in (1, 2))
         return Wide(complete.restricted(keep, 1e-12), rows, means)
     return Dense((complete.dense() - sums[0])[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
-
-
-def _steps(point: Evaluation) -> Floats:
-    return _STEP / np.sqrt(np.maximum(point.scoring.matrix.diagonal(), np.maximum(point.scoring.caps**-2, 1e-20)))
 
 
 def _accurate_frames(estimate: Estimate) -> Marginal | None:

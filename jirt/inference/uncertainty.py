@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jirt.inference.axes import Axes, axes_at
 from jirt.inference.estimate import Estimate
 from jirt.inference.information import Dense, Wide, observed_information
 from jirt.inference.objective import Evaluation, Progress
@@ -62,22 +63,22 @@ def bounds(point: Evaluation) -> Bounds:
 
 def uncertainty(estimate: Estimate, progress: Progress) -> Uncertainty:
     point = estimate.point
-    labels, keep = point.objective.problem.labels, bounds(point).kept
-    jacobian = point.objective.space.reported(point.x)[1]
-    information = observed_information(estimate, keep, progress)
+    keep = bounds(point).kept
+    axes, jacobian = axes_at(point, keep), point.objective.space.reported(point.x)[1]
+    information = observed_information(estimate, axes, progress)
     blocks, factor, sandwich, flat = (
         _dense(information, keep) if isinstance(information, Dense) else _wide(information, keep)
     )
     own = jacobian.items[..., :-2]
     zero = np.zeros_like(own)
-    model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, labels, factor))
-    singular = (_carried(jacobian, labels, flat) ** 2).sum(1) > 1e-4 * model.variances()
-    robust = Covariance(zero, _carried(jacobian, labels, sandwich))
+    model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, axes, factor))
+    singular = (_carried(jacobian, axes, flat) ** 2).sum(1) > 1e-4 * model.variances()
+    robust = Covariance(zero, _carried(jacobian, axes, sandwich))
     return Uncertainty({"information": model, "sandwich": robust}, singular & point.objective.space.estimated)
 
 
 class _Inverse(NamedTuple):
-    """In coordinates."""
+    """Along the axes."""
 
     blocks: Floats | None
     factor: Floats
@@ -115,10 +116,12 @@ def _wide(matrices: Wide, keep: Bools) -> _Inverse:
     return _Inverse(blocks * kept, factor, complete.solve(scores.T) + added @ (scores @ added).T, lifted[:, flat])
 
 
-def _carried(jacobian: Jacobian, labels: Labels, factor: Floats) -> Floats:
-    """The delta method, from coordinates to slots."""
-    items = jacobian.items[..., :-2] @ factor[: labels.edge].reshape(len(labels.items), labels.width, factor.shape[1])
-    return np.concatenate([items.reshape(labels.edge, factor.shape[1]), jacobian.latent @ factor[labels.edge :]])
+def _carried(jacobian: Jacobian, axes: Axes, factor: Floats) -> Floats:
+    """The delta method, from axes to slots."""
+    moves, (count, width, _), rank = axes.coordinates(factor), jacobian.items.shape, factor.shape[1]
+    items = jacobian.items[..., :-2] @ moves[: count * width].reshape(count, width, rank)
+    shared = jacobian.items[..., -2:].reshape(-1, 2) @ moves[-2:]
+    return np.concatenate([items.reshape(count * width, rank) + shared, jacobian.latent @ moves[count * width :]])
 
 
 def intervals(labels: Labels, estimates: Floats, errors: Floats, level: float) -> Floats:

@@ -1,0 +1,120 @@
+"""The command, the printed fit, the examples and the code in the docs."""
+
+import io
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jirt
+from jirt import cli
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(cli, "_keep_compiled_programs", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(table, options):
+        table.to_csv("table.csv", index=False)
+        return cli.main(["fit", "table.csv", *options.split()]), *capsys.readouterr()
+
+    return run
+
+
+def test_the_command_gives_what_the_library_gives(run, tutorial_table):
+    table = tutorial_table.assign(arm=np.where(tutorial_table["id"] % 2, "active", "placebo"))
+    options = "--id id --time time --treatment arm --reference arm=placebo --scale anchor --method 3 --se sandwich"
+    status, printed, errors = run(table, f"{options} --out results/new")
+    data = jirt.read(table, id="id", time="time", items="score*", reference={"arm": "placebo"})
+    fit = jirt.fit(
+        jirt.Model(latent=jirt.Linear(slope=jirt.Random("arm")), scale="anchor"), data, method=jirt.Quadrature(3)
+    )
+    assert (status, errors) == (0, "")
+    assert "slope.arm[active]" in printed
+    assert printed.startswith(fit.describe("sandwich"))
+    written = pd.read_csv("results/new/estimates.csv", index_col=0).fillna({"note": ""})
+    pd.testing.assert_frame_equal(written, fit.summary("sandwich"))
+    pd.testing.assert_frame_equal(pd.read_csv("results/new/scores.csv"), fit.scores())
+
+
+def test_users_text_stays_text(run):
+    table = jirt.datasets.lsat7().rename(columns={"q1": "<b>q"})
+    assert run(table.assign(who=[f"={n}" for n in range(1000)]), "--id who --out .")[0] == 0
+    assert pd.read_csv("scores.csv")["who"][0] == "'=0"
+    page = jirt.fit(jirt.Model(), jirt.read(table))._repr_html_()
+    assert "a[&lt;b&gt;q]" in page
+    assert "<b>" not in page
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--id id", "--time"),
+        ("--id id --time time --method best", "laplace"),
+        ("--id id --time time --out table.csv", "Cannot write"),
+    ],
+)
+def test_bad_input_gives_a_message_and_status_2(run, tutorial_table, options, message):
+    status, printed, errors = run(tutorial_table, options)
+    assert (status, printed) == (2, "")
+    assert message in errors
+
+
+def test_the_input_is_never_overwritten(tmp_path, capsys):
+    jirt.datasets.lsat7().to_csv(tmp_path / "scores.csv", index=False)
+    assert cli.main(["fit", str(tmp_path / "scores.csv"), "--out", str(tmp_path)]) == 2
+    assert "overwrite" in capsys.readouterr().err
+
+
+def test_status_1_without_convergence(run, monkeypatch):
+    monkeypatch.setattr("jirt.inference.estimate._MOST_STEPS", 0)
+    status, printed, _ = run(jirt.datasets.lsat7(), "")
+    assert status == 1
+    assert "NOT CONVERGED" in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is moved through XDG_CACHE_HOME")
+def test_compiled_programs_are_kept_in_a_private_folder(tmp_path):
+    jirt.datasets.lsat7().to_csv(tmp_path / "lsat.csv", index=False)
+    command = [sys.executable, "-m", "jirt", "fit", tmp_path / "lsat.csv"]
+    done = subprocess.run(command, env={**os.environ, "XDG_CACHE_HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "jirt").stat().st_mode & 0o777 == 0o700
+    assert any((tmp_path / "jirt").iterdir())
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(monkeypatch, lsat, terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setattr("jirt.present.progress._QUIET_SECONDS", 0)
+    jirt.fit(jirt.Model(), lsat)
+    assert ("jirt [" in screen.getvalue()) == terminal
+
+
+def test_the_examples_run(capsys):
+    for example in sorted((ROOT / "examples").glob("*.py")):
+        runpy.run_path(str(example))
+        assert "jirt fit: converged" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/fitting.md"])
+def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, tutorial_table):
+    monkeypatch.chdir(tmp_path)
+    ids = tutorial_table["id"]
+    table = tutorial_table.assign(arm=np.where(ids % 2, "active", "placebo"), age=ids % 30 + 50, dose=1 + ids % 2)
+    table.rename(columns={"time": "week"}).to_csv("trial.csv", index=False)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert names["fit"].converged

@@ -1,0 +1,108 @@
+"""Answers that other programs gave: R mirt 1.46, TMB, mixor and R ordinal."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jirt
+from benchmarks import workloads
+
+ANCHORED = jirt.Model(latent=jirt.Linear(), scale="anchor")
+
+
+def test_lsat7_2pl(lsat_fit):
+    summary = lsat_fit.summary()
+    slopes, cuts = summary.filter(like="a[", axis=0), summary.filter(like="b[", axis=0)
+    assert lsat_fit.converged
+    assert lsat_fit.loglik == pytest.approx(-2658.8051, abs=1e-4)
+    assert_allclose(slopes["estimate"], [0.9875, 1.0808, 1.7075, 0.7650, 0.7357], atol=5e-4)
+    assert_allclose(slopes["se"], [0.1772, 0.1688, 0.3211, 0.1341, 0.1511], atol=5e-4)
+    assert_allclose(cuts["estimate"], [-1.8793, -0.7475, -1.0572, -0.6353, -2.5208], atol=5e-4)
+    assert lsat_fit.aic == pytest.approx(2 * 2658.8051 + 20, abs=1e-3)
+    assert lsat_fit.bic == pytest.approx(2 * 2658.8051 + 10 * np.log(1000), abs=1e-3)
+    assert lsat_fit.bic_answers == pytest.approx(2 * 2658.8051 + 10 * np.log(5000), abs=1e-3)
+
+
+def test_lsat7_scores(lsat_fit):
+    table = jirt.datasets.lsat7().astype(str).sum(axis=1)
+    scores = lsat_fit.scores().groupby(table).first().loc[["00000", "10101", "11111"]]
+    assert_allclose(scores["trait"], [-1.870, -0.303, 0.727], atol=1e-3)
+    assert_allclose(scores["se"], [0.693, 0.700, 0.801], atol=1e-3)
+
+
+def test_lsat7_rasch(lsat):
+    fit = jirt.fit(jirt.Model(jirt.Rasch()), lsat)
+    assert fit.loglik == pytest.approx(-2664.9009, abs=1e-4)
+    assert fit.params["baseline.sd"] ** 2 == pytest.approx(1.0226, abs=1e-3)
+
+
+def test_conspiracies(shared):
+    fit = jirt.fit(jirt.Model(), jirt.read(shared("conspiracies.csv"), items="PolConsp*"))
+    assert fit.loglik == pytest.approx(-1618.6020, abs=1e-3)
+    assert_allclose(fit.item_params[:5], [1.9707, -0.7388, 0.3199, 1.2415, 2.2152], atol=2e-3)
+
+
+def test_hra_baseline(shared):
+    data = jirt.read(shared("hra-score-baseline.csv"), id="ID", item="ITEM", response="DV")
+    assert jirt.fit(jirt.Model(), data).loglik == pytest.approx(-7675.9044, abs=1e-3)
+
+
+def test_timss(shared):
+    fit = jirt.fit(jirt.Model(), jirt.read(shared("timss07_g8_rus_scored.csv"), id="idstud"))
+    assert fit.loglik == pytest.approx(-158975.95, abs=0.01)
+    assert fit.n_parameters == 917
+
+
+@pytest.mark.parametrize(
+    ("slope", "correlated", "deviance", "laplace", "effects", "variances"),
+    [
+        (jirt.Shared, False, 3402.758, 3416.223, [-0.0584, -0.7658, -1.2062], [3.774]),
+        (jirt.Random, False, 3338.65, None, None, None),
+        (jirt.Random, True, 3325.486, 3358.616, [0.0579, -0.8823, -1.6949], [6.998, 2.009]),
+    ],
+)
+def test_nimh(shared, slope, correlated, deviance, laplace, effects, variances):
+    data = jirt.read(shared("nimh_schizophrenia.csv"), id="id", time="SqrtWeek", items="imps79o")
+    model = jirt.Model(jirt.Rasch(), jirt.Linear(jirt.Random("TxDrug"), slope("TxDrug"), correlated=correlated))
+    fit = jirt.fit(model, data)
+    assert -2 * fit.loglik == pytest.approx(deviance, abs=0.01)
+    if laplace:
+        assert -2 * jirt.fit(model, data, method="laplace").loglik == pytest.approx(laplace, abs=2e-3)
+        assert_allclose(fit.params[["baseline.TxDrug", "slope.mean", "slope.TxDrug"]], effects, atol=2e-3)
+        assert_allclose(fit.params.filter(like=".sd") ** 2, variances, atol=0.01)
+    if correlated:
+        assert fit.params[["baseline.sd", "slope.sd", "corr[baseline,slope]"]].prod() == pytest.approx(-1.509, abs=5e-3)
+
+
+GAP = np.exp(-0.5)
+POOR_START = {
+    "baseline.mean": 0.5, "baseline.sd": 0.4, "slope.mean": 0.2, "slope.sd": 0.1,
+    "b[score1,2|3]": GAP, "b[score1,3|4]": 2 * GAP,
+    "a[score2]": 0.5, "b[score2,1|2]": 0, "b[score2,2|3]": GAP, "b[score2,3|4]": 2 * GAP,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("init", [None, POOR_START])
+def test_tutorial_laplace(tutorial, init):
+    fit = jirt.fit(ANCHORED, tutorial, method="laplace", init=init)
+    assert fit.loglik == pytest.approx(-3699.1074, abs=1e-4)
+    tmb = [-0.29469, 0.83891, 0.042240, 0.026945, 1, 0, 1.52195, 2.48894, 0.80382, -1.08723, 0.16145, 1.01887]
+    assert_allclose(fit.params, tmb, rtol=1e-3)
+    assert_allclose(fit.summary()["se"][["baseline.mean", "slope.mean"]], [0.08945, 0.005493], rtol=1e-3)
+
+
+def test_tutorial_exact_likelihood(tutorial):
+    assert jirt.loglik(ANCHORED, workloads.TUTORIAL_TRUTH, tutorial) == pytest.approx(-3700.9269, abs=1e-3)
+
+
+@pytest.mark.parametrize("init", [None, {name: POOR_START[name] for name in list(POOR_START)[:4]} | {"a": 0.5}])
+def test_trial_laplace(init):
+    data = jirt.read(workloads.trial(np.random.default_rng(1)), id="id", time="time")
+    assert jirt.fit(ANCHORED, data, method="laplace", init=init).loglik == pytest.approx(-313794.8369, abs=1e-3)
+
+
+@pytest.mark.parametrize(("workload", "loglik"), [("leaderboard", -764047.30), ("exam", -3331844.76)])
+def test_one_wave_workloads(workload, loglik):
+    fit = jirt.fit(jirt.Model(), jirt.read(workloads.WORKLOADS[workload](np.random.default_rng(1))))
+    assert fit.converged
+    assert fit.loglik == pytest.approx(loglik, abs=0.01)
