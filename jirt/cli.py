@@ -180,6 +180,7 @@ def _in_shell_terms(message: str) -> str:
         "jirt.Rasch()": "--family rasch",
         "jirt.Quadrature(nodes)": "a number of nodes",
         "correlated=True": "--correlated",
+        'scale="auto"': "--scale auto",
     }.items():
         message = message.replace(python, shell)
     return message

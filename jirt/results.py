@@ -15,6 +15,7 @@ from jirt.inference.estimate import Estimate
 from jirt.inference.uncertainty import Covariance, Uncertainty, bounds, intervals, uncertainty
 from jirt.likelihood.accuracy import accurate_marginal
 from jirt.likelihood.marginal import Marginal
+from jirt.model.given import coding_attrs
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Bools, Floats
 from jirt.present import words
@@ -42,7 +43,9 @@ class Fit:
     @property
     def params(self) -> "pd.Series[float]":
         """Every parameter by label, fixed ones included."""
-        return pd.Series(self._values[self._labels.shown], self._index(), name="estimate")
+        params = pd.Series(self._values[self._labels.shown], self._index(), name="estimate")
+        params.attrs = coding_attrs(self._problem.encoding.items, self._problem.encoding.levels)
+        return params
 
     @property
     def item_params(self) -> "pd.Series[float]":
@@ -77,7 +80,9 @@ class Fit:
         """Estimates, standard errors and intervals by label. `note` says why a parameter has no interval."""
         if not 0 < level < 1:
             raise ModelError(f"level={level} must lie between 0 and 1, as in 0.95.")
-        errors = np.where(self._unknown, np.nan, np.sqrt(self._covariance(se).variances()) * self._space.estimated)
+        errors = np.sqrt(
+            np.select([self._unknown, self._space.estimated], [np.nan, self._covariance(se).variances()], 0)
+        )
         lower, upper = intervals(self._labels, self._values, errors, level)
         note = np.select(list(self._reasons.values()), list(self._reasons), "")
         columns = {"estimate": self._values, "se": errors, "lower": lower, "upper": upper, "note": note}

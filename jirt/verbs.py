@@ -9,7 +9,8 @@ from jirt.inference.estimate import estimate
 from jirt.likelihood.accuracy import accurate_marginal, chosen_rule
 from jirt.likelihood.marginal import finite, marginal
 from jirt.likelihood.rules import Quadrature
-from jirt.model.model import Model, labelled_values
+from jirt.model.given import Given
+from jirt.model.model import Model
 from jirt.model.problem import join
 from jirt.present import words
 from jirt.present.progress import progress_line
@@ -26,7 +27,7 @@ def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None) 
             error. "laplace" and `Quadrature(n)` use that one rule, to compare with other programs.
         init: starting values by label, for any of the parameters.
     """
-    start = labelled_values(init, "init")
+    start = Given(init, "init")
     with progress_line() as progress:
         result = estimate(join(model, data), method, start, progress)
     for message in words.failures(result):
@@ -36,7 +37,7 @@ def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None) 
 
 def loglik(model: Model, params: Any, data: Data, *, method: Method = "auto") -> float:
     """The marginal log-likelihood at `params`, constants included."""
-    given = labelled_values(params, "params")
+    given = Given(params, "params")
     problem = join(model, data, given)
     rule, values = chosen_rule(method, problem), problem.values_at(given)
     if rule is not None:

@@ -14,6 +14,7 @@ from jirt.inference.axes import axes_at
 from jirt.inference.uncertainty import bounds
 from jirt.likelihood import accuracy
 from jirt.likelihood.rules import Grid
+from jirt.model.given import Given
 from jirt.model.problem import join
 from jirt.model.space import Space
 from tests.studies import CASES, ITEMS, differences, read
@@ -160,14 +161,25 @@ def test_the_grid_adapts_to_steep_items_and_far_subjects(lsat, lsat_fit, changes
     assert jirt.loglik(jirt.Model(), params, lsat) == pytest.approx(expected, abs=0.01)
 
 
-def test_blocks_of_different_lengths_and_a_sampled_check(monkeypatch, study):
+def test_blocks_of_different_lengths(monkeypatch, study):
     case, _, data = study
     expected = jirt.loglik(case.model, case.params, data, method=jirt.Quadrature(41))
     for name, value in {"data.blocks._CELLS_WORTH_A_SHAPE": 1000, "model.problem._CELLS": 1}.items():
         monkeypatch.setattr(f"jirt.{name}", value)
-    monkeypatch.setattr(accuracy, "_MANY_BLOCKS", 16)
     assert len({block.times.shape for block in join(case.model, data).layout(grid=False).blocks}) > 1
     assert jirt.loglik(case.model, case.params, data) == pytest.approx(expected, abs=0.01)
+
+
+def test_an_error_judged_from_the_worst_blocks_covers_the_true_one(monkeypatch, tutorial):
+    monkeypatch.setattr("jirt.model.problem._CELLS", 1)
+    monkeypatch.setattr(accuracy, "_MANY_BLOCKS", 16)
+    model = jirt.Model(latent=jirt.Linear())
+    params = Given({**workloads.TUTORIAL_TRUTH, "baseline.sd": 1.5}, "params")
+    problem = join(model, tutorial, params)
+    settled = accuracy.accurate_marginal(problem, problem.values_at(params))
+    exact = jirt.loglik(model, params, tutorial, method=jirt.Quadrature(41))
+    assert settled.changes is None  # so the last check was a sample
+    assert abs(settled.marginal.loglik - exact) < 1.1 * settled.error < 0.011
 
 
 def test_the_parameter_map_traces_in_jax():

@@ -193,7 +193,7 @@ def test_a_singular_information_matrix_names_its_parameters(tutorial):
     latent = jirt.Trajectory(twice, baseline=jirt.Random(), extra=jirt.Random(), slope=jirt.Shared())
     fit = jirt.fit(jirt.Model(latent=latent, scale="anchor", fixed={"extra.mean": 0}), tutorial, method="laplace")
     assert list(fit.summary().query("note == 'not determined'").index) == ["baseline.sd", "extra.sd"]
-    assert "singular, so baseline.sd, extra.sd" in fit.notes[0]
+    assert "singular, so there is no interval for baseline.sd, extra.sd" in fit.notes[0]
 
 
 @pytest.mark.parametrize("method", ["laplace", "auto"])
@@ -279,3 +279,28 @@ def test_unidentified_models_are_refused(tutorial_table, lsat):
 def test_a_faulty_course_is_refused_at_once(course, message):
     with pytest.raises(jirt.ModelError, match=message):
         jirt.Trajectory(course, baseline=jirt.Random())
+
+
+def test_surprises_are_noted(lsat):
+    table = jirt.datasets.lsat7()
+    assert (
+        "fixed: q3. Name them in reverse="
+        in jirt.fit(jirt.Model(jirt.Rasch()), jirt.read(table, reverse="q3")).notes[-1]
+    )
+    assert jirt.fit(jirt.Model(jirt.Rasch()), lsat).notes == []
+    assert (
+        "q1 (0, 1, 9)"
+        in jirt.fit(jirt.Model(), jirt.read(table.assign(q1=table["q1"].mask(table.index % 50 == 0, 9)))).notes[0]
+    )
+    assert "restricts" in jirt.fit(jirt.Model(scale="anchor", fixed={"baseline.sd": 2}), lsat).notes[0]
+    flat = jirt.fit(jirt.Model(fixed={"a[q1]": 0}), lsat)
+    assert list(flat.summary().query("note == 'not determined'").index) == ["b[q1]"]
+    assert "b[q1]" in str(flat)
+
+
+def test_groups_with_no_item_in_common_cannot_be_compared():
+    table = workloads.exam(np.random.default_rng(0), subjects=100, items=2000).astype(float)
+    table.iloc[:50, :1000] = table.iloc[50:, 1000:] = np.nan
+    table = table.loc[:, table.mean().between(0.25, 0.75)].copy().assign(group=np.arange(100) // 50)
+    fit = jirt.fit(jirt.Model(latent=jirt.Static(jirt.Random("group"))), jirt.read(table, exclude="group"))
+    assert fit.summary()["note"]["baseline.group"] == "not determined"

@@ -68,7 +68,7 @@ def test_ids_keep_their_spelling_and_may_span_columns(read):
 
 
 def test_rows_that_nonmem_marks_as_no_answer_are_left_out(read):
-    text = "ID,ITEM,DV,MDV\n1,1,0,0\n1,100,7,1\n2,1,1,0\n3,1,0,1\n"
+    text = "ID,ITEM,DV,mdv\n1,1,0,0\n1,100,7,1\n2,1,1,0\n3,1,0,1\n"
     data = read(text, id="ID", item="ITEM", response="DV")
     assert (data.items, data.n_answers) == (("1",), 2)
 
@@ -87,6 +87,12 @@ def test_ordered_categoricals_and_booleans():
     before = table.copy()
     assert jirt.read(table).codes.tolist() == [[1, 0, -1], [1, 0, 1]]
     assert table.equals(before)
+    long = pd.DataFrame({"id": [1, 2, 3], "item": "q1", "answer": ordered})
+    assert jirt.read(long, id="id", item="item", response="answer").levels == (("never", "often"),)
+
+
+def test_an_items_own_levels_beat_a_pattern(read):
+    assert read("x,y\n1,1\n2,2\n", levels={"x": [2, 1], "*": [1, 2]}).levels == ((2, 1), (1, 2))
 
 
 @pytest.mark.parametrize(
@@ -101,6 +107,7 @@ def test_ordered_categoricals_and_booleans():
         (CLEAN, {**WIDE, "levels": [0, 1, 2]}, '"q1" has the value 5 in 1 row'),
         (CLEAN, {**WIDE, "where": {"arm": "c"}}, "leaves no row"),
         (CLEAN.replace("5,1", "96,1"), WIDE, r'(?s)"q1" has the value 96 in 1 row \(first: row 3.*missing=\[96\]'),
+        ("q\n-9\n1\n7\n", {}, r"missing=\[-9\]"),
         (CLEAN.replace("5,1", "inf,1"), WIDE, '"q1" has the value inf'),
         (CLEAN.replace("2.5", "later"), WIDE, '"week" has the value "later" .row 4'),
         (CLEAN.replace("2.5", ""), WIDE, '"week" has no value in 1 row .first: row 4'),

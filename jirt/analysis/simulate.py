@@ -13,8 +13,9 @@ from jirt.data.read import read
 from jirt.data.source import load
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing
-from jirt.model.encoding import named_cuts
-from jirt.model.model import Model, labelled_values, require_model
+from jirt.model.categories import named_cuts
+from jirt.model.given import Given
+from jirt.model.model import Model, require_model
 from jirt.model.probe import follow
 from jirt.model.problem import join
 
@@ -31,9 +32,9 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
     require_model(model)
     if not isinstance(seed, Integral) or seed < 0:
         raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    values = labelled_values(params, "params")
-    data = design if isinstance(design, Data) else _read_design(design)
-    problem = join(model, data if data.items else _with_items(data, model, {**model.fixed, **values}), values)
+    values = Given(params, "params")
+    data = design if isinstance(design, Data) else _read_design(design, model.latent.path.uses_time)
+    problem = join(model, data if data.items else _with_items(data, model, values), values)
     structure, labels, study, encoding = problem.structure, problem.labels, problem.study, problem.encoding
     items, latent = problem.values_at(values)
     parts, random = structure.unpack(latent), np.random.default_rng(seed)
@@ -60,10 +61,10 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
     )
 
 
-def _read_design(design: Any) -> Data:
+def _read_design(design: Any, needs_time: bool) -> Data:
     table = pd.DataFrame({"id": np.arange(int(design)) + 1}) if isinstance(design, Integral) else design
     table = load(table, ["id"])
-    if "id" not in table:
+    if "id" not in table or (needs_time and "time" not in table):
         raise DataError(
             f'A design needs a column "id", and "time" for visits; this has {listing(table.columns)}. '
             "For other names, pass jirt.read(table, id=..., time=..., items=[])."
@@ -71,15 +72,16 @@ def _read_design(design: Any) -> Data:
     return read(table, id="id", time="time" if "time" in table else None, items=[])
 
 
-def _with_items(design: Data, model: Model, values: dict[str, float]) -> Data:
+def _with_items(design: Data, model: Model, params: Given) -> Data:
     """The design with the items that the labels name, all answered."""
-    cuts = named_cuts(values)
+    values, known = {**model.fixed, **params}, {**model.fixed.levels, **params.levels}
+    cuts = named_cuts(values, known)
     if not cuts:
         raise ModelError('Neither the design nor params names an item. Give cut-offs such as "b[q1]" or "b[q1,1|2]".')
-    levels = tuple(_chained(item, pairs) for item, pairs in cuts.items())
+    levels = tuple(known.get(item) or _chained(item, pairs) for item, pairs in cuts.items())
     first = next(iter(cuts))
     if model.scale == "anchor" and not any(
-        value == 0 and first in named_cuts([label]) for label, value in values.items()
+        value == 0 and first in named_cuts([label], cuts) for label, value in values.items()
     ):
         raise ModelError(
             f"The labels define the categories, so params must also give the anchor: "

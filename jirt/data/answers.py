@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.coding import MISSING, MOST_CATEGORIES, Answers, Level, code_answers, plain, recode
-from jirt.data.source import NOTHING, as_list, matching, numbers
+from jirt.data.source import NOTHING, as_list, assigned, numbers
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
@@ -19,19 +19,21 @@ _NOT_A_NUMBER = (
 )
 
 
-def code_table(table: pd.DataFrame, levels: Any, missing: list[Level], locate: Callable[[int, int], str]) -> Answers:
+def code_table(table: pd.DataFrame, levels: Any, missing: Any, locate: Callable[[int, int], str]) -> Answers:
     """Code a table with a column an item. `locate(item, visit)` names a row of the user's input."""
     names, kinds = table.columns.tolist(), table.dtypes.tolist()
     declared = _declared(levels, names)
+    by_pattern = missing if isinstance(missing, Mapping) else {"*": missing} if as_list(missing) and names else {}
+    absent = assigned({pattern: tuple(as_list(codes)) for pattern, codes in by_pattern.items()}, names, "missing")
     numeric = {kind for kind in set(kinds) if pd.api.types.is_numeric_dtype(kind)}
     words: dict[str, list[Level]] = {}  # text answers pass through the numeric coding as places in these lists
     converted = {}
     for j in (j for j, kind in enumerate(kinds) if kind not in numeric):
-        name = names[j]
+        name, blanks = names[j], absent.get(names[j], ())
         if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered:
-            declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in missing))
+            declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in blanks))
         text = table[name].astype(str).str.strip().where(table[name].notna())
-        text = text.mask(text.isin([*NOTHING, *map(str, missing)]) & ~text.isin(declared.get(name, ())))
+        text = text.mask(text.isin([*NOTHING, *map(str, blanks)]) & ~text.isin(declared.get(name, ())))
         if any(isinstance(level, str) for level in declared.get(name, ())):
             places, distinct = pd.factorize(text)
             spelling = {str(level): level for level in declared[name]}
@@ -42,8 +44,11 @@ def code_table(table: pd.DataFrame, levels: Any, missing: list[Level], locate: C
     table = table.assign(**converted) if converted else table
     is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
     values = (table.to_numpy() if is_plain else table.to_numpy(float, na_value=np.nan)).T
-    if codes := [code for code in missing if not isinstance(code, str)]:
-        values = np.where(np.isin(values, codes) & ~table.columns.isin(list(words))[:, None], np.nan, values)
+    for blanks in set(absent.values()):
+        rows = np.array([absent.get(name) == blanks and name not in words for name in names])
+        values = np.where(
+            np.isin(values, [c for c in blanks if not isinstance(c, str)]) & rows[:, None], np.nan, values
+        )
 
     answers = code_answers(values)
     checked = set()
@@ -67,8 +72,8 @@ def _declared(levels: Any, names: list[str]) -> dict[str, tuple[Level, ...]]:
         ordered = tuple(map(plain, as_list(values)))
         if not 2 <= len(set(ordered)) == len(ordered) <= MOST_CATEGORIES:
             raise DataError(f"levels= must list 2 to {MOST_CATEGORIES} different categories in order, not {values!r}.")
-        declared.update(dict.fromkeys(matching(pattern, names, "levels"), ordered))
-    return declared
+        declared[pattern] = ordered
+    return assigned(declared, names, "levels")
 
 
 def _check_levels(item: str, levels: tuple[Level, ...], codes: Ints, locate: Callable[[int], str]) -> None:
@@ -81,7 +86,8 @@ def _check_levels(item: str, levels: tuple[Level, ...], codes: Ints, locate: Cal
     usual = [value for value in values if abs(value) < np.inf and value not in _USUAL_MISSING_CODES]
     reach = 2 * max(usual[-1] - usual[0], 1) if usual else np.inf
     for place, value in enumerate(values):
-        if abs(value) == np.inf or (usual and not usual[0] - reach <= value <= usual[-1] + reach):
+        is_far = usual and (not usual[0] - reach <= value <= usual[-1] + reach or (value < 0 <= usual[0]))
+        if abs(value) == np.inf or is_far:
             rows = np.flatnonzero(codes == place)
             raise DataError(
                 f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '

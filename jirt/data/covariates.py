@@ -13,6 +13,8 @@ from jirt.data.table import Data, one_value_each
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.numerics.arrays import Floats
 
+_SYNTAX = "Join terms with +, write C(site) for a factor, and put names with spaces in `backticks`."
+
 
 @dataclass(frozen=True)
 class Design:
@@ -50,6 +52,11 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
     if "Intercept" not in matrix.columns:
         raise ModelError(f'The formula "{formula}" drops the intercept. Keep it, and use fixed= to hold the mean at 0.')
     columns = tuple(re.sub(r"\[T\.", "[", str(name)) for name in matrix.columns[1:])
+    for term in (term for term in matrix.model_spec.transform_state if any(term in label for label in labels)):
+        raise ModelError(
+            f"The term {term} depends on the table that it meets, so given values of its effect would change their "
+            "meaning here. Write its constants into the formula, as in I(age - 60), and fit with that."
+        )
     if clash := {"mean", "sd"} & set(columns):
         raise ModelError(
             f'A covariate called "{clash.pop()}" would share its label with a parameter. Rename the column.'
@@ -77,9 +84,11 @@ def _variables(formula: str, data: Data) -> list[str]:
     try:
         parsed = formulaic.Formula(formula)
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise ModelError(f'Cannot read the formula "{formula}": {str(error).splitlines()[0]}') from error
+        raise ModelError(f'Cannot read the formula "{formula}": {str(error).splitlines()[0]} {_SYNTAX}') from error
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise ModelError(f'The formula "{formula}" has several parts. Give only the covariates, as in "arm + age".')
+    if unknown := re.search(r"\b(?:as\.)?factor\(", formula):
+        raise ModelError(f'The formula "{formula}" uses {unknown[0]}). {_SYNTAX}')
     # formulaic leaves out variables that share a name with one of its transforms.
     words = set(re.findall(r"(?<![\w.'\"])[A-Za-z_][\w.]*(?![\w.(])", formula)) & set(data.visits.columns)
     return sorted({str(name) for name in parsed.required_variables} | words)
@@ -110,26 +119,31 @@ def _subject_table(names: list[str], data: Data) -> pd.DataFrame:
 
 def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list[str]) -> tuple[Any, ...]:
     """The levels with the reference first, or none for a column of numbers."""
-    if column.nunique() == 1:
+    terms = [term for label in labels for term in label.partition(".")[2].split(":")]
+    named = [term[len(name) + 1 : -1] for term in terms if term.startswith(f"{name}[")]
+    if column.nunique() == 1 and not named and not any(name in term for term in terms):
         raise DataError(f'The covariate "{name}" is {column.iloc[0]} for every subject. Drop it from the formula.')
-    if pd.api.types.is_numeric_dtype(column) and name not in data.reference:
+    if pd.api.types.is_numeric_dtype(column) and name not in data.reference and not named:
         return ()
     levels = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
+    is_number = pd.to_numeric(pd.Series(levels).astype(str).str.replace(",", "."), errors="coerce").notna()
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype) or name in data.reference
+    if not is_declared and len(levels) > 4 and is_number.mean() > 0.5:
+        remedy = f'Correct it or, if "{name}" is a factor, name its reference level in reference=.'
+        numbers(data.covariate(name), f'The covariate "{name}"', remedy)
+
+    # Given effects describe levels that this table may lack, the reference among them.
+    references = [level for level in levels if str(level) not in named]
     if name in data.reference:
-        reference = next((level for level in levels if data.reference[name] in (level, str(level))), None)
-        if reference is None:
+        stated = [level for level in levels if data.reference[name] in (level, str(level))]
+        if not stated and references:
             raise DataError(
                 f'reference= names {data.reference[name]!r}, but "{name}" has the values {listing(levels)}.'
             )
-        return (reference, *(level for level in levels if level != reference))
-    is_number = pd.to_numeric(pd.Series(levels).astype(str).str.replace(",", "."), errors="coerce").notna()
-    if not isinstance(column.dtype, pd.CategoricalDtype) and len(levels) > 4 and is_number.mean() > 0.5:
-        remedy = f'Correct it or, if "{name}" is a factor, name its reference level in reference=.'
-        numbers(data.covariate(name), f'The covariate "{name}"', remedy)
-    reference = next(
-        (level for level in levels if not any(f".{name}[{level}]" in label for label in labels)), levels[0]
-    )
-    return (reference, *(level for level in levels if level != reference))
+        references = stated
+    reference = references[0] if references else "(reference)"
+    absent = dict.fromkeys(level for level in named if level not in map(str, levels))
+    return (reference, *(level for level in levels if level != reference), *absent)
 
 
 def _expanded(formula: str, spec: Any, table: pd.DataFrame) -> Any:

@@ -37,7 +37,7 @@ def read(
     where: Mapping[str, Any] | None = None,
     exclude: Names | None = None,
     levels: Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
-    missing: Level | Sequence[Level] | None = None,
+    missing: Level | Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
     reverse: Names | None = None,
     reference: Mapping[str, Any] | None = None,
 ) -> Data:
@@ -51,7 +51,7 @@ def read(
         where: keep the rows whose columns have these values, as in `{"flag": "Y", "site": [1, 2]}`.
         exclude: items to leave out.
         levels: the categories from low to high, for all items or as a dict by item name or pattern.
-        missing: values that mean "not answered".
+        missing: values that mean "not given", for all columns or as a dict by item name or pattern.
         reverse: items whose categories run from high to low.
         reference: the reference level of factors, as in `{"arm": "placebo"}`.
     """
@@ -76,7 +76,7 @@ def read(
     names = arranged.answers.columns.tolist()
     if not names and (items is None or as_list(items)):
         raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
-    answers = code_table(arranged.answers, levels, as_list(missing), arranged.input_row)
+    answers = code_table(arranged.answers, levels, missing, arranged.input_row)
     for name in matching(reverse, names, "reverse"):
         j = names.index(name)
         answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
@@ -91,6 +91,7 @@ def read(
         _numbered(arranged.visits, ids),
         {column_named(arranged.visits, name, "reference"): level for name, level in (reference or {}).items()},
         arranged.unusable,
+        () if isinstance(missing, Mapping) else tuple(as_list(missing)),
     )
 
 
@@ -100,9 +101,8 @@ def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
         values = as_list(wanted) or [None]
         keep = column.isin(values) | (column.isna() & any(value is None or value == "" for value in values))
         if not keep.any():
-            raise DataError(
-                f'where= leaves no row: "{name}" has {listing(map(repr, column.unique().tolist()))}, not {wanted!r}.'
-            )
+            present, absent = listing(map(repr, column.unique().tolist())), listing(dict.fromkeys(map(repr, values)))
+            raise DataError(f'where= leaves no row: "{name}" has {present}, not {absent}.')
         table = table[keep]
     return table
 
@@ -169,7 +169,9 @@ def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def _long(
     table: pd.DataFrame, keys: list[str], item: str, response: str, choose: Callable[[list[str]], list[str]]
 ) -> _Arranged:
-    flags = [name for name in ("MDV", "EVID") if name in table]  # NONMEM marks the rows that hold no answer
+    flags = [
+        name for name in table.columns if name.upper() in ("MDV", "EVID")
+    ]  # NONMEM marks the rows that hold no answer
     for name in flags:
         table = table[numbers(table[name], f'The column "{name}"', "It must be 0 on answers.").fillna(0) == 0]
     place, distinct = pd.factorize(table[item])
@@ -185,12 +187,7 @@ def _long(
     if not len(table):
         raise DataError("No row holds an answer to the chosen items. Check items=, where= and any MDV or EVID column.")
     visit = _numbered(table, keys)
-    _refuse_repeats(
-        table,
-        [*keys, item],
-        visit * len(names) + place,
-        _VISITS,
-    )
+    _refuse_repeats(table, [*keys, item], visit * len(names) + place, _VISITS)
 
     source = np.full((len(names), visit.max() + 1), -1)
     source[place, visit] = np.arange(len(table))
@@ -208,6 +205,8 @@ def _long(
         else:
             unusable[name] = f"It has more than one value within a visit ({row_name(table.index, conflict)})."
     answers = pd.DataFrame(np.append(given, np.nan)[source].T, columns=names)
+    if isinstance(responses.dtype, pd.CategoricalDtype):
+        answers = answers.astype(responses.dtype)
     return _Arranged(answers, pd.DataFrame(columns), unusable, lambda j, v: row_name(table.index, source[j, v]))
 
 

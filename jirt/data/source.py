@@ -4,13 +4,14 @@ import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from jirt.errors import DataError, listing, suggestion
 
+T = TypeVar("T")
 Names = str | int | Sequence[str | int]
 NOTHING = ["", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
 
@@ -117,6 +118,16 @@ def matching(patterns: Names | None, names: Sequence[str], role: str) -> list[st
             raise DataError(f'Nothing matches "{pattern}" (given as {role}). {hint}')
         found += hits
     return list(dict.fromkeys(found))
+
+
+def assigned(by_pattern: Mapping[str, T], names: Sequence[str], role: str) -> dict[str, T]:
+    """Each name's value. Its own entry beats a pattern, and an earlier pattern beats a later one."""
+    chosen: dict[str, T] = {}
+    known = set(names)
+    for pattern, value in sorted(by_pattern.items(), key=lambda entry: str(entry[0]) not in known):
+        for name in matching(pattern, names, role):
+            chosen.setdefault(name, value)
+    return chosen
 
 
 def row_name(index: "pd.Index[Any]", position: int) -> str:

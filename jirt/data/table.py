@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.coding import MISSING, Level, tally
+from jirt.data.source import row_name
 from jirt.errors import DataError, counted, listing, suggestion
 from jirt.numerics.arrays import Floats, Ints
 
@@ -25,6 +26,7 @@ class Data:
     subject: Ints  # [visit]: subjects are numbered as they first appear
     reference: Mapping[str, Any] = field(default_factory=dict)
     unusable: Mapping[str, str] = field(default_factory=dict)  # why a column of the input is no covariate
+    missing: tuple[Level, ...] = ()  # values that no covariate may have
     true_traits: pd.DataFrame | None = None
     true_effects: pd.DataFrame | None = None
 
@@ -55,7 +57,14 @@ class Data:
 
     def covariate(self, name: str) -> "pd.Series[Any]":
         if name in self.visits:
-            return self.visits[name]
+            column = self.visits[name]
+            if (absent := column.isin([*self.missing, *map(str, self.missing)]).to_numpy()).any():
+                raise DataError(
+                    f'The covariate "{name}" has the missing code {column[absent].iloc[0]} in '
+                    f"{counted(absent.sum(), 'row')} (first: {row_name(column.index, int(absent.argmax()))}). Fill "
+                    "them in, or leave those subjects out. If it is a real value here, give missing= as a dict by item."
+                )
+            return column
         if name in self.items:
             raise DataError(
                 f'"{name}" was read as an item, so it is no covariate. Leave it out with items= or exclude=.'

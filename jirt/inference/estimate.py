@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from jirt.errors import ModelError
 from jirt.inference.objective import Evaluation, Objective, Progress
 from jirt.inference.start import majority, starting_point
 from jirt.likelihood.accuracy import Settled, checking_rule, chosen_rule, compared, finer_rule, first_rule, settle
 from jirt.likelihood.marginal import finite
 from jirt.likelihood.rules import Grid, Rule
 from jirt.model.problem import Problem, filled
+from jirt.model.space import Space
 from jirt.numerics.arrays import Floats
 from jirt.numerics.optimize import Climber, Outcome, is_finite
 from jirt.numerics.threads import one_blas_thread
@@ -28,6 +30,7 @@ class Estimate:
     failure: str  # why the optimiser stopped short; empty if it did not
     final: Settled  # the same parameters under the finest rule
     move: float | None  # the most that the last refinement moved an estimate; None if the user chose the rule
+    notes: tuple[str, ...] = ()
 
 
 @one_blas_thread()
@@ -38,26 +41,43 @@ def estimate(problem: Problem, method: Any, init: Mapping[str, float], progress:
     problem.labels.check(problem.fixed, "fixed")
     problem.labels.check(start, "init")
     typical = problem.typical(given)
-    space = problem.space(typical)
-    x = starting_point(problem, space, start, typical)
+    space, notes = problem.space(typical)
     objective = Objective(problem, space, progress)
-    result = _maximised(objective, x, rule)
-    # If the items with pinned slopes lost all weight, the others may have started the wrong way round for them.
-    is_free, steepness = problem.labels.item_rows(space.free)[:, 0], result.point.scoring.steepness
-    if (
-        np.nan_to_num(problem.labels.item_rows(space.pinned)[:, 0]).any()
-        and is_free.any()
-        and steepness[~is_free].max() < 0.02
-    ):
-        problem.labels.item_rows(x)[problem.labels.directions(space.pinned) == 0, 0] *= -1
-        return max(result, _maximised(objective, x, rule), key=lambda found: found.final.marginal.loglik)
-    return result
+    result = _maximised(objective, starting_point(problem, space, start, typical, 1), rule)
+    if _may_face_the_wrong_way(result):
+        other = _maximised(objective, starting_point(problem, space, start, typical, -1), rule)
+        result = other if other.final.marginal.loglik > result.final.marginal.loglik + 0.01 else result
+    return replace(result, notes=tuple(notes))
+
+
+def _pins_a_direction(space: Space) -> bool:
+    """Whether some pinned value would change sign if the trait did."""
+    labels = space.labels
+    signed = np.nan_to_num(space.pinned[: labels.sds[0]]) != 0
+    signed[labels.log_means] = False
+    return bool(signed.any())
+
+
+def _may_face_the_wrong_way(result: Estimate) -> bool:
+    """Pinned slopes tell the start which way the trait runs, unless their items turn out to carry no weight.
+    Other pinned values do not.
+    """
+    space = result.point.objective.space
+    slopes = space.labels.item_rows(space.pinned)[:, 0]
+    if not (np.isnan(slopes).any() and _pins_a_direction(space)):
+        return False
+    return bool(result.point.scoring.steepness[~np.isnan(slopes)].max(initial=0) < 0.02)
 
 
 def _maximised(objective: Objective, x: Floats, rule: Rule | None) -> Estimate:
     problem = objective.problem
-    point = objective.at(x.copy(), rule or first_rule(problem, objective.space.values(x)))
+    point = objective.at(x, rule or first_rule(problem, objective.space.values(x)))
     finite(problem, point.marginal, "at the starting values (see init=)")
+    if not is_finite(point):
+        raise ModelError(
+            "The course has no finite derivative at some visit. jnp.where does not hide a branch that is undefined "
+            "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1))."
+        )
     search = _Search(problem)
     if rule is None:
         return search.refine(point)
@@ -113,8 +133,7 @@ class _Search:
     def _mirror(self, point: Evaluation) -> Evaluation | None:
         labels, space = self._problem.labels, point.objective.space
         slopes = point.marginal.values.items[list(self._problem.encoding.table_order), 0]
-        pinned = labels.item_rows(space.pinned)[:, 0]
-        if majority(slopes) > 0 or np.nan_to_num(pinned).any() or labels.directions(space.pinned).any():
+        if majority(slopes) > 0 or _pins_a_direction(space):
             return None
         x, structure = point.x.copy(), labels.structure
         labels.item_rows(x)[:, 0] *= -1

@@ -86,7 +86,7 @@ class Scoring:
         self.too_wide = bool((self.steepness[~labels.item_rows(space.free)[:, 0]] > STEEPEST).any())
         self.moving[labels.sds] &= ~(self.too_wide & self._inward[labels.sds])
         self._inward &= self.moving
-        self.moving[-1] &= not held.any()  # or rescaling the working trait would carry them past the bound
+        self.moving[-1] &= not self.steep.any()  # or rescaling the working trait would carry them past the bound
 
     @cached_property
     def _damped(self) -> Arrow:
@@ -111,7 +111,7 @@ class Scoring:
         excess = np.abs(step) / (1.5 * self.caps)
         step = step / max(1, excess[edge:].max())
         rows, slopes = self._labels.item_rows(step), self._labels.item_rows(self._x)[:, 0]
-        room = np.maximum(self._steepest - np.sign(rows[:, 0]) * slopes, 0.01 * self._steepest)
+        room = np.maximum(self._steepest - np.sign(rows[:, 0]) * slopes, 0.002 * self._steepest)
         longest = self._labels.item_rows(np.abs(step) / (1.5 * self.caps)).max(1)
         rows /= np.maximum(1, np.maximum(longest, np.abs(rows[:, 0]) / room))[:, None]
         return step

@@ -12,20 +12,24 @@ from jirt.numerics.arrays import Floats, Ints
 _ROWS = 3000  # enough for a start
 
 
-def starting_point(problem: Problem, space: Space, init: Floats, typical: Typical) -> Floats:
-    """Coordinates that keep the pins and `init`, and fill in the rest."""
+def starting_point(problem: Problem, space: Space, init: Floats, typical: Typical, direction: int) -> Floats:
+    """Coordinates that keep the pins and `init`, and fill in the rest. `direction` -1 turns the items round."""
     labels, structure = problem.labels, problem.structure
     given = filled(space.pinned, init)
     labels.check(given, "init")
-    for slot in labels.sds[(given[labels.sds] == 0) & space.estimated[labels.sds]]:
-        raise ModelError(f'init gives "{labels.names[slot]}" the value 0, from which it cannot move. Start it above 0.')
+    stuck = np.concatenate([labels.sds, np.arange(0, labels.edge, labels.width)])
+    for slot in stuck[(given[stuck] == 0) & space.estimated[stuck]]:
+        raise ModelError(
+            f'init gives "{labels.names[slot]}" the value 0, where the search can stall. Start it above 0.'
+        )
     rows = labels.item_rows(given)
-    items = _standard_items(problem, np.sign(filled(rows[:, 0], labels.directions(given))))
+    items = _standard_items(problem, np.sign(filled(rows[:, 0], labels.directions(given))), direction)
 
     # The trait's spread and level, in the user's scale, follow from whatever is given.
     level, effects = structure.by_rank[0], list(structure.random)
-    main = effects.index(level) if level in effects else 0
+    main = structure.main_effect
     shares = np.where(np.arange(len(effects)) == main, 0.9, 0.4) * typical.units[effects]
+    shares, root = _decorrelated(shares, typical.products[np.ix_(effects, effects)], bool(labels.pairs))
     steep = np.nan_to_num(rows[:, 0]) != 0
     if given[labels.sds[main]] > 0:
         spread = given[labels.sds[main]] / shares[main]
@@ -34,10 +38,16 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     sds = np.where(np.array(structure.logs)[effects], np.minimum(spread * shares, 0.5), spread * shares)
     coefficients = np.zeros(len(structure.owners))
     coefficients[labels.means - labels.edge] = typical.means
-    latent = np.concatenate([coefficients, np.diag(sds).ravel(), [-typical.trait, 1 / spread]])
+    latent = np.concatenate([coefficients, (sds[:, None] * root).ravel(), [-typical.trait, 1 / spread]])
     x = Space(labels, labels.nothing()).coordinates(Values(items, latent))
 
     with_given = Space(labels, given) if np.isfinite(init).any() else space
+    random = np.random.default_rng(0)
+    for _ in range(1000 * len(labels.pairs)):  # given correlations may not allow the others to be 0
+        with np.errstate(all="ignore"):
+            if np.isfinite(with_given.values(x).latent).all():
+                break
+        x[labels.correlations] = random.normal(0, 1.5, len(labels.pairs))
     placed = ~np.isnan(rows[:, 1:]) & (rows[:, :1] != 0)
     is_open = (
         np.isnan(given[labels.means[level]]) and list(problem.model.latent.parameters.values())[level].init is None
@@ -51,10 +61,23 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     return space.coordinates(checked_values(with_given, x, "fixed or init"))
 
 
-def _standard_items(problem: Problem, signs: Floats) -> Floats:
+def _decorrelated(shares: Floats, products: Floats, correlated: bool) -> tuple[Floats, Floats]:
+    """SDs and a root of the correlations. Effects that act almost alike, as a baseline and a slope do when time is
+    far from zero, must start large and opposed to have any room to differ.
+    """
+    lengths = np.sqrt(products.diagonal()) + 1e-300
+    overlap = products / np.outer(lengths, lengths)
+    if not correlated or not 1e-13 < np.linalg.eigvalsh(overlap)[0] < 0.03:
+        return shares, np.eye(len(shares))
+    root = np.linalg.cholesky(np.linalg.inv(overlap))
+    growth = np.linalg.norm(root, axis=1)
+    return 0.5 * growth * shares[0] * lengths[0] / lengths, root / growth[:, None]
+
+
+def _standard_items(problem: Problem, signs: Floats, direction: int) -> Floats:
     """Rows of `Values.items` for a standard trait, which rises with most items unless `signs` say otherwise."""
-    loadings = _loadings(problem.study.answers, problem.counts)
-    loadings *= np.sign(np.sign(loadings) @ signs) or majority(loadings)
+    loadings = rough_loadings(problem.study.answers, problem.counts)
+    loadings *= direction * (np.sign(np.sign(loadings) @ signs) or majority(loadings))
     loadings = np.where(signs == 0, loadings, signs * np.abs(loadings))
     items = np.zeros((len(loadings), problem.labels.width))
     counts = np.where(np.arange(problem.counts.shape[1]) <= problem.labels.sizes[:, None], problem.counts + 0.25, 1e-9)
@@ -70,7 +93,7 @@ def majority(slopes: Floats) -> float:
     return float(np.sign(np.sign(slopes).sum()) or np.sign(slopes[0]) or 1)
 
 
-def _loadings(answers: Ints, counts: Ints) -> Floats:
+def rough_loadings(answers: Ints, counts: Ints) -> Floats:
     """Each item's correlation with the trait, by least-squares factoring of pairs answered together."""
     if len(answers) == 1:
         return np.array([0.7])

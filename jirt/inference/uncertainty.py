@@ -58,13 +58,18 @@ def bounds(point: Evaluation) -> Bounds:
         edge[slot] |= edge[labels.sds[list(pair)]].any()
     kept = space.free & np.append(~edge, [False, False])
     labels.item_rows(kept)[scoring.steep, 0] = False
+    # The coordinates are partial correlations: one at its limit makes the whole matrix singular.
+    edge[labels.correlations] = (
+        edge[labels.correlations].any() if not edge[labels.sds].any() else edge[labels.correlations]
+    )
     return Bounds(steep & space.estimated, edge & space.estimated, kept)
 
 
+@np.errstate(all="ignore")  # what is not finite is reported by name
 def uncertainty(estimate: Estimate, progress: Progress) -> Uncertainty:
     point = estimate.point
     keep = bounds(point).kept
-    axes, jacobian = axes_at(point, keep), point.objective.space.reported(point.x)[1]
+    axes, (values, jacobian) = axes_at(point, keep), point.objective.space.reported(point.x)
     information = observed_information(estimate, axes, progress)
     blocks, factor, sandwich, flat = (
         _dense(information, keep) if isinstance(information, Dense) else _wide(information, keep)
@@ -74,6 +79,7 @@ def uncertainty(estimate: Estimate, progress: Progress) -> Uncertainty:
     model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, axes, factor))
     singular = (_carried(jacobian, axes, flat) ** 2).sum(1) > 1e-4 * model.variances()
     robust = Covariance(zero, _carried(jacobian, axes, sandwich))
+    singular |= ~np.isfinite(values + model.variances() + robust.variances())
     return Uncertainty({"information": model, "sandwich": robust}, singular & point.objective.space.estimated)
 
 
@@ -86,13 +92,17 @@ class _Inverse(NamedTuple):
     flat: Floats  # directions in which the likelihood does not fall
 
 
+def _is_flat(curvatures: Floats, squared_scores: Floats) -> Bools:
+    """A curved ridge keeps a little curvature unless the estimate is exactly on it, but no score points along it."""
+    return (curvatures < 1e-9) | ((curvatures < 1e-3) & (squared_scores < 1e-2 * curvatures))
+
+
 def _dense(matrices: Dense, keep: Bools) -> _Inverse:
-    scale = 1 / np.sqrt(np.maximum(np.abs(matrices.information.diagonal()), 1e-100))
-    information, outer = (np.nan_to_num(matrix * np.outer(scale, scale)) for matrix in matrices)
+    scale = 1 / np.sqrt(np.fmax(np.abs(matrices.information.diagonal()), 1e-100))
+    information, outer = (np.nan_to_num(matrix * np.outer(scale, scale), posinf=0, neginf=0) for matrix in matrices)
     sizes, directions = np.linalg.eigh(information)
-    # A curved ridge keeps a little curvature unless the estimate is exactly on it, but no subject has a score along it.
     spread = directions.T @ outer @ directions
-    flat = (sizes < 1e-9) | ((sizes < 1e-3) & (spread.diagonal() < 1e-2 * sizes))
+    flat = _is_flat(sizes, spread.diagonal())
     lifted = np.zeros((len(keep), len(sizes)))
     lifted[keep] = directions * scale[:, None]
     weights, turns = np.linalg.eigh(spread[np.ix_(~flat, ~flat)])
@@ -107,13 +117,18 @@ def _wide(matrices: Wide, keep: Bools) -> _Inverse:
     complete, missing, scores = matrices
     lifted = complete.solve(missing.T)
     sizes, directions = np.linalg.eigh(np.eye(len(missing)) - missing @ lifted)
-    flat, lifted = sizes < 1e-9, lifted @ directions
+    lifted = lifted @ directions
+    flat = _is_flat(sizes, ((scores @ lifted) ** 2).sum(0))
     added = lifted[:, ~flat] / np.sqrt(sizes[~flat])
     blocks, tall, middle = complete.inverse_parts
-    weights, turns = np.linalg.eigh(middle)
-    factor = np.concatenate([tall @ (turns * np.sqrt(np.abs(weights))), added], axis=1) * keep[:, None]
+    # The complete information is singular too where items can follow a parameter of the trajectory exactly.
+    unit = np.sqrt(np.abs(complete.corner.diagonal()))
+    gains, turns = np.linalg.eigh(middle * np.outer(unit, unit))
+    loose, border = (gains > 1e6) | (gains < 0), tall @ (turns / unit[:, None])
+    factor = np.concatenate([border[:, ~loose] * np.sqrt(gains[~loose]), added], axis=1) * keep[:, None]
     kept = keep[: blocks[..., 0].size].reshape(*blocks.shape[:2], 1)
-    return _Inverse(blocks * kept, factor, complete.solve(scores.T) + added @ (scores @ added).T, lifted[:, flat])
+    sandwich = complete.solve(scores.T) + added @ (scores @ added).T
+    return _Inverse(blocks * kept, factor, sandwich, np.concatenate([lifted[:, flat], 1e2 * border[:, loose]], axis=1))
 
 
 def _carried(jacobian: Jacobian, axes: Axes, factor: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """A subject's trait at each visit: all that the engine knows of a trajectory."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jirt.errors import JirtError, ModelError, suggestion
 
+_INSTANT = 1e-60
 Course = Callable[[Any, Any, Any], Any]
 
 
@@ -37,6 +39,7 @@ class Path:
     names: tuple[str, ...]
     covariates: tuple[str, ...]
     uses_time: bool
+    has_powers: bool
 
     def __call__(
         self, p: Float[Array, " parameter"], times: Float[Array, " visit"], x: Float[Array, "covariate visit"]
@@ -47,7 +50,14 @@ class Path:
             trait = self.course(time, parameters, _Named(lambda name: row[self.covariates.index(name)]))
             return jnp.asarray(trait, times.dtype).reshape(1)
 
-        return jax.vmap(at, (0, 1))(times, x)
+        along = jax.vmap(at, (0, 1))
+        if self.has_powers:
+            # (t / scale) ** shape is smooth in its parameters at t = 0, but the chain rule gives 0 times infinity.
+            # Just after 0 serves instead, unless the course jumps there.
+            after = jnp.where(times == 0, _INSTANT, times)
+            jump = jax.lax.stop_gradient(jnp.abs(along(after, x) - along(times, x))[:, 0])
+            times = jnp.where(jump > 1e-9, times, after)
+        return along(times, x)
 
 
 @lru_cache(maxsize=256)
@@ -81,4 +91,7 @@ def pointwise(course: Course, names: tuple[str, ...]) -> Path:
     if (shape := traced.outvars[0].aval.shape) not in ((), (1,)):
         raise ModelError(f"The course returns an array of shape {shape}. Return one number: the trait at time t.")
     read = [*traced.outvars, *(variable for step in traced.eqns for variable in step.invars)]
-    return Path(course, names, tuple(covariates), any(variable is traced.invars[0] for variable in read))
+    uses_time = any(variable is traced.invars[0] for variable in read)
+    return Path(
+        course, names, tuple(covariates), uses_time, uses_time and bool(re.search(r"= (pow|sqrt|log)\b", str(traced)))
+    )

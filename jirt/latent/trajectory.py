@@ -20,7 +20,8 @@ class Trajectory:
         for name, parameter in parameters.items():
             if not isinstance(parameter, Parameter):
                 raise ModelError(
-                    f"{name}={parameter!r} must be jirt.Random() or jirt.Shared(). To hold it at a value, "
+                    f"{name}={parameter!r} must be jirt.Random() or jirt.Shared(), with any formula inside "
+                    "the brackets. To hold it at a value, "
                     f'declare it Shared() and pass fixed={{"{name}.mean": ...}} to the Model.'
                 )
         if not any(isinstance(parameter, Random) for parameter in parameters.values()):
@@ -57,7 +58,7 @@ class Static(Trajectory):
         super().__init__(_static, baseline=baseline)
 
     def describe(self) -> str:
-        return "baseline"
+        return "constant at baseline"
 
 
 class Linear(Trajectory):

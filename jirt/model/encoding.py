@@ -1,24 +1,22 @@
 """How a table becomes numbers. It is learnt once, so that scoring and simulation agree with the fit."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from jirt.data.blocks import Study
-from jirt.data.coding import MISSING, Level, plain, recode, tally
+from jirt.data.coding import MISSING, Level, recode, tally
 from jirt.data.covariates import Design, learn_design, visit_covariates
-from jirt.data.source import matching
+from jirt.data.source import assigned
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
 from jirt.latent.parameters import Random
+from jirt.model.categories import CUT_KINDS, is_uneven, merged, named_cuts
+from jirt.model.given import Given
 from jirt.model.model import Model
 from jirt.model.structure import Group, Structure
-
-_CUT = re.compile(r"\w+\[(.*),([^,|]*)\|([^,|]*)\]")
-_ONLY_CUT = re.compile(r"(?:b|intercept)\[(.*)\]")
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,10 @@ class Encoding:
         return Study(answers, data.subject, data.times, visit_covariates(self.structure.path.covariates, data), design)
 
 
-def learn_encoding(model: Model, data: Data, given: list[str]) -> Encoding:
-    """`given` are the labels with known values: the categories that they name count even if nobody chose them."""
-    named = {item: {*pairs, *pairs.values()} for item, pairs in named_cuts(given).items()}
+def learn_encoding(model: Model, data: Data, params: Given) -> Encoding:
+    """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them."""
+    given, calibrated = [*model.fixed, *params], {**model.fixed.levels, **params.levels}
+    named, names_all = named_cuts(given, data.items), any(kind in given for kind in CUT_KINDS)
     families = _families(model, data.items)
     counts = tally(data.codes, max([1, *map(len, data.levels)])).tolist()
     kept: dict[Family, list[tuple[int, tuple[Level, ...]]]] = {}
@@ -62,7 +61,9 @@ def learn_encoding(model: Model, data: Data, given: list[str]) -> Encoding:
         seen = declared
         if 0 in counts[j][: len(declared)]:
             seen = tuple(level for level, count in zip(declared, counts[j], strict=False) if count)
-        levels = _merged(item, seen, declared, named[item]) if item in named else seen
+        levels = seen
+        if item in named or (names_all and len(seen) == 1):
+            levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, {}))
         if len(levels) < 2:
             (constant if levels else empty).append(item)
             continue
@@ -97,55 +98,18 @@ def learn_encoding(model: Model, data: Data, given: list[str]) -> Encoding:
         f"Left out {counted(len(names), noun)} {why}: {listing(names)}." for names, noun, why in reasons if names
     )
     items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
+    odd = {levels for levels in set(all_levels) if is_uneven(levels)}
+    if uneven := [
+        f"{item} ({listing(levels, 8)})" for item, levels in zip(items, all_levels, strict=True) if levels in odd
+    ]:
+        notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
     return Encoding(structure, items, all_levels, order, designs, notes)
 
 
-def named_cuts(labels: Iterable[str]) -> dict[str, dict[Level, Level]]:
-    """The items whose cut-offs these labels name, each with the categories either side: none for `b[item]`."""
-    named: dict[str, dict[Level, Level]] = {}
-    for label in labels:
-        if cut := _CUT.fullmatch(label):
-            named.setdefault(cut[1], {})[_level(cut[2])] = _level(cut[3])
-        elif only := _ONLY_CUT.fullmatch(label):
-            named.setdefault(only[1], {})
-    return named
-
-
-def _level(text: str) -> Level:
-    try:
-        return plain(float(text))
-    except ValueError:
-        return text
-
-
-def _merged(item: str, seen: tuple[Level, ...], declared: tuple[Level, ...], named: set[Level]) -> tuple[Level, ...]:
-    if not named:
-        if len(seen) == 1 and len(declared) != 2:
-            raise DataError(
-                f'Every answer to item "{item}" is {seen[0]}, so it is not clear whether that is the lower or the '
-                "higher of its two categories. List both in levels=."
-            )
-        return seen if len(seen) > 1 else declared if len(declared) == 2 else (0, 1)
-    wanted = {str(level) for level in (*named, *seen)}
-    if wanted <= {str(level) for level in declared}:
-        return tuple(level for level in declared if str(level) in wanted)
-    if any(isinstance(level, str) for level in (*named, *declared)):
-        raise DataError(
-            f'The parameters name the categories {listing(named)} of item "{item}". List them in order in levels=.'
-        )
-    return tuple(
-        sorted({*named, *seen}, key=float, reverse=len(declared) > 1 and float(declared[0]) > float(declared[1]))
-    )
-
-
 def _families(model: Model, items: tuple[str, ...]) -> list[Family]:
-    """An item's own name beats a pattern, and an earlier pattern beats a later one."""
     if not isinstance(model.items, Mapping):
         return [model.items] * len(items)
-    chosen: dict[str, Family] = {}
-    for pattern, family in sorted(model.items.items(), key=lambda entry: entry[0] not in items):
-        for item in matching(pattern, items, "the model's items"):
-            chosen.setdefault(item, family)
+    chosen = assigned(model.items, items, "the model's items")
     if absent := [item for item in items if item not in chosen]:
         raise ModelError(f'The model gives no family for {listing(absent)}. Add "*": jirt.Graded() as its last entry.')
     return [chosen[item] for item in items]

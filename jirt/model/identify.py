@@ -23,31 +23,52 @@ def anchor_pins(labels: Labels) -> Floats:
     return pins
 
 
-def scale_pins(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical) -> Floats:
-    """The further pins that identify the model."""
-    structure = labels.structure
-    gram = _gram(labels, pinned, study, layout, typical)
-    free = np.isnan(pinned[labels.edge : labels.sds[-1] + 1])
-    _refuse_redundancy(labels, gram, free)
+class Symmetry:
+    """The changes of origin and unit that leave a model's likelihood as it is, once `pinned` is held."""
 
-    rows = labels.item_rows(pinned)
-    ties = [[1.0, mark] for group in structure.groups for mark in np.unique(group.family.landmarks(group.params(rows)))]
-    ties += [[0.0, 1.0]] * bool(np.nan_to_num(rows[:, 0]).any())
-    options: list[tuple[int, float]] = []
-    for k in structure.by_rank:
-        options += (
-            [(labels.sds[structure.random.index(k)], 1.0)] if k in structure.random and not structure.logs[k] else []
-        )
-        options += [(labels.means[k], float(structure.logs[k]))]
-    pins = labels.nothing()
-    left = _freedom(gram, free, ties)
-    for slot, value in options:
-        fewer = free & (np.arange(len(free)) != slot - labels.edge)
-        if left and (now := _freedom(gram, fewer, ties)) < left:
-            pins[slot], free, left = value, fewer, now
-    if left:
-        raise ModelError('Nothing sets the origin and unit of the trait. Use scale="anchor", or fix some parameters.')
-    return pins
+    def __init__(self, labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical) -> None:
+        self._labels = labels
+        draws = -(-8 // study.design.shape[1])  # too few subjects cannot show an SD apart from a mean
+        self._gram = np.sum([_gram(labels, pinned, study, layout, typical, draw) for draw in range(draws)], axis=0)
+        self._free = np.isnan(pinned[labels.edge : labels.sds[-1] + 1])
+        rows, groups = labels.item_rows(pinned), labels.structure.groups
+        self._ties = [[1.0, mark] for group in groups for mark in np.unique(group.family.landmarks(group.params(rows)))]
+        self._ties += [[0.0, 1.0]] * bool(np.nan_to_num(rows[:, 0]).any())
+        self.count = _freedom(self._gram, self._free, self._ties)
+
+    def pins(self) -> Floats:
+        """The trajectory's values that remove them."""
+        labels, structure = self._labels, self._labels.structure
+        options: list[tuple[int, float]] = []
+        for k in structure.by_rank:
+            if k in structure.random and not structure.logs[k]:
+                options.append((labels.sds[structure.random.index(k)], 1.0))
+            options.append((labels.means[k], float(structure.logs[k])))
+        pins, free, left = labels.nothing(), self._free, self.count
+        for slot, value in options:
+            fewer = free & (np.arange(len(free)) != slot - labels.edge)
+            if left and (now := _freedom(self._gram, fewer, self._ties)) < left:
+                pins[slot], free, left = value, fewer, now
+        if left:
+            raise ModelError('Nothing sets the origin and unit of the trait. Use scale="anchor", or fix some values.')
+        return pins
+
+    def refuse_redundancy(self) -> None:
+        slots = np.flatnonzero(self._free)
+        lengths = np.sqrt(self._gram.diagonal()[slots])
+        names = np.array([self._labels.names[self._labels.edge + slot] for slot in slots])
+        if (lengths == 0).any():
+            raise ModelError(
+                f"The model is not identified: the trait does not depend on {listing(names[lengths == 0])} at any "
+                "answered visit. Drop or fix them; a change over time needs visits at different times."
+            )
+        sizes, directions = np.linalg.eigh(self._gram[np.ix_(slots, slots)] / np.outer(lengths, lengths))
+        if (flat := sizes < _NEGLIGIBLE / 100).any():
+            tangled = names[np.abs(directions[:, flat]).max(1) > 1e-3]
+            raise ModelError(
+                f"The model is not identified: the data cannot tell {listing(tangled)} apart. "
+                "Drop or fix one of them. Look for covariates that repeat each other, or visits all at one time."
+            )
 
 
 def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None:
@@ -63,7 +84,7 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
             )
 
 
-def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical) -> Floats:
+def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, draw: int) -> Floats:
     """Cross-products of the trait's derivatives in each coefficient and log SD, of 1, and of the trait itself,
     at a point with nothing special about it.
     """
@@ -79,7 +100,7 @@ def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical:
     held[labels.log_means - labels.edge] = np.log(pinned[labels.log_means])
     coefficients = np.where(np.isnan(held), coefficients, held)
     sds = np.where(np.isnan(pinned[labels.sds]), gentle[effects], pinned[labels.sds])
-    deviations = sds[:, None] * random.uniform(-1, 1, (len(effects), study.design.shape[1]))
+    deviations = sds[:, None] * random.uniform(-1, 1, (draw + 1, len(effects), study.design.shape[1]))[draw]
     linear = labels.subject_means(coefficients, study.design)
     linear[effects] += deviations
     course = follow(structure, layout, linear)
@@ -90,30 +111,14 @@ def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical:
     return columns @ columns.T
 
 
-def _refuse_redundancy(labels: Labels, gram: Floats, free: Bools) -> None:
-    slots = np.flatnonzero(free)
-    lengths = np.sqrt(gram.diagonal()[slots])
-    names = np.array([labels.names[labels.edge + slot] for slot in slots])
-    if (lengths == 0).any():
-        raise ModelError(
-            f"The model is not identified: the trait does not depend on {listing(names[lengths == 0])} at any answered "
-            "visit. Drop them from the model or fix them; a change over time needs visits at different times."
-        )
-    sizes, directions = np.linalg.eigh(gram[np.ix_(slots, slots)] / np.outer(lengths, lengths))
-    if (flat := sizes < _NEGLIGIBLE / 100).any():
-        tangled = names[np.abs(directions[:, flat]).max(1) > 1e-3]
-        raise ModelError(
-            f"The model is not identified: the data cannot tell {listing(tangled)} "
-            "apart. Drop or fix one of them. Look for covariates that repeat each other, or visits all at one time."
-        )
-
-
 def _freedom(gram: Floats, free: Bools, ties: list[list[float]]) -> int:
     """How many independent changes (s, t) neither the items' `ties` nor the trajectory resist."""
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     unit, slots = gram / np.outer(lengths, lengths), np.flatnonzero(free)
     cross = unit[slots, -2:]
-    resistance = unit[-2:, -2:] - cross.T @ np.linalg.solve(unit[np.ix_(slots, slots)], cross)
+    resistance = unit[-2:, -2:] - cross.T @ np.linalg.solve(
+        unit[np.ix_(slots, slots)] + 1e-14 * np.eye(len(slots)), cross
+    )
     if ties:
         rows = np.array(ties) / lengths[-2:]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)

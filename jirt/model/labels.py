@@ -78,6 +78,9 @@ class Labels:
             kind = np.array([name.startswith(f"{key}[") for name in self.names]) & self.exists
             if not kind.any():
                 hint = "Correlations need correlated=True. " * (key.startswith("corr") and not self.pairs)
+                item = key.partition("[")[2].removesuffix("]")
+                if key.startswith("a[") and item not in self.items:
+                    hint = f'The data have no answers to an item "{item}"; if so, leave its labels out of {role}. '
                 raise ModelError(
                     f'{role} names "{key}", which is no parameter here. {hint}{suggestion(key, self.slots, "labels")}'
                 )

@@ -1,16 +1,14 @@
 """`jirt.Model`: a description that holds no data."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from types import MappingProxyType
 from typing import Any, Literal
 
 from jirt.errors import ModelError
 from jirt.items.family import Family
 from jirt.items.graded import Graded
 from jirt.latent.trajectory import Static, Trajectory
+from jirt.model.given import Given
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -29,7 +27,7 @@ class Model:
     latent: Trajectory
     _: KW_ONLY
     scale: Literal["auto", "anchor"]
-    fixed: Mapping[str, float]
+    fixed: Given
 
     def __init__(
         self,
@@ -53,25 +51,10 @@ class Model:
             items=dict(items) if isinstance(items, Mapping) else items,
             latent=latent or Static(),
             scale=scale,
-            fixed=MappingProxyType(labelled_values(fixed, "fixed")),
+            fixed=Given(fixed, "fixed"),
         )
 
 
 def require_model(model: object) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"The first argument must be a jirt.Model(...), not a {type(model).__name__}.")
-
-
-def labelled_values(values: Any, role: str) -> dict[str, float]:
-    """A dict or a pandas Series of finite numbers, as a dict."""
-    if values is None:
-        return {}
-    if not hasattr(values, "items"):
-        raise ModelError(f'{role} must be a dict from label to value, as in {{"baseline.sd": 1}}; not {values!r}.')
-    checked = {}
-    for label, value in values.items():
-        is_number = isinstance(value, Real) or (getattr(value, "shape", None) == () and value.dtype.kind in "iuf")
-        if not (is_number and math.isfinite(value)):
-            raise ModelError(f'{role} gives "{label}" the value {value!r}. It must be one finite number.')
-        checked[str(label)] = float(value)
-    return checked

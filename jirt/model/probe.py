@@ -51,6 +51,7 @@ class Typical(NamedTuple):
     means: Floats  # [parameter], as logarithms where log=True
     units: Floats  # the change in each that moves the trait by about 1
     trait: float  # its average over the visits
+    products: Floats  # [parameter, parameter]: the sums over visits of products of the trait's derivatives
 
 
 def typical_parameters(structure: Structure, layout: Layout, times: Floats, known: Floats) -> Typical:
@@ -60,21 +61,25 @@ def typical_parameters(structure: Structure, layout: Layout, times: Floats, know
     logs, unknown = np.array(structure.logs), np.isnan(known)
     means = np.where(unknown, 0.0, known)
     course = follow(structure, layout, means[:, None])
-    if (unknown & logs).any() or not np.isfinite(course.sizes).all():
+    if (unknown & logs).any() or not (course.sizes > 0).all():
         span = float(np.median(np.abs(times[times != 0]))) if times.any() else 1.0
         means = _searched(lambda means: follow(structure, layout, means[:, None]).sizes, known, logs, span)
         course = follow(structure, layout, means[:, None])
     sizes = course.sizes
     if not np.isfinite(sizes).all():
+        time = times[np.argmin(np.isfinite(course.traits + course.slopes.sum(0)))]
         start = ", ".join(
             f"{n} = {v:g}" for n, v in zip(structure.path.names, np.where(logs, np.exp(means), means), strict=True)
         )
         raise ModelError(
-            f"The course or its derivative is not finite at some visits for {start}. Give starting values, as in "
-            "Shared(init=8), and log=True to parameters that must be positive."
+            f"The course or its derivative is not finite at time {time:g} for {start}. It must be defined at "
+            "every visit. If other values would do, give them as in Shared(init=8), and give log=True to parameters "
+            "that must be positive."
         )
     units = 1 / np.where(sizes > 0, sizes, 1 / np.where(logs | (means == 0), 1, np.abs(means)))
-    return Typical(means, np.where(logs, np.minimum(units, 1), units), float(course.traits.mean()))
+    return Typical(
+        means, np.where(logs, np.minimum(units, 1), units), float(course.traits.mean()), course.slopes @ course.slopes.T
+    )
 
 
 def _searched(sizes_at: Callable[[Floats], Floats], known: Floats, logs: Bools, span: float) -> Floats:

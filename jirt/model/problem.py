@@ -1,6 +1,5 @@
 """A model joined to data: checked, coded and identified, ready for any estimator."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +10,8 @@ from jirt.data.coding import tally
 from jirt.data.table import Data, require_data
 from jirt.errors import ModelError, listing
 from jirt.model.encoding import Encoding, learn_encoding
-from jirt.model.identify import anchor_pins, refuse_too_few_items, scale_pins
+from jirt.model.given import Given
+from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
 from jirt.model.probe import Typical, typical_parameters
@@ -80,6 +80,9 @@ class Problem:
             if group.family.fixed_slope is not None:
                 group.slopes(labels.item_rows(built_in))[:] = group.family.fixed_slope
         fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
+        for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
+            if (fixed[labels.sds[list(pair)]] == 0).any() and np.isnan(fixed[slot]):
+                fixed[slot] = 0  # what does not vary has no correlation to estimate
         return self._overlaid(built_in, fixed, "fixed", "its family")
 
     def typical(self, given: Floats) -> Typical:
@@ -90,17 +93,30 @@ class Problem:
         known[logs] = np.log(known[logs])
         return typical_parameters(self.structure, self.layout(), self.study.times, known)
 
-    def space(self, typical: Typical) -> Space:
-        """The space to estimate in, identified by the model's choice of scale."""
-        pinned = self.fixed
-        if self.model.scale == "anchor":
-            pinned = filled(pinned, anchor_pins(self.labels))
-        self.labels.check(pinned, "fixed" if self.model.scale == "auto" else 'fixed and scale="anchor"')
-        space = Space(self.labels, filled(pinned, scale_pins(self.labels, pinned, self.study, self.layout(), typical)))
-        refuse_too_few_items(self.labels, space.estimated, self.study)
-        return space
+    def space(self, typical: Typical) -> tuple[Space, list[str]]:
+        """The space to estimate in, identified by the model's choice of scale, and what may surprise in it."""
+        labels, notes = self.labels, []
+        symmetry = Symmetry(labels, self.fixed, self.study, self.layout(), typical)
+        symmetry.refuse_redundancy()
+        pinned = filled(self.fixed, symmetry.pins() if self.model.scale == "auto" else anchor_pins(labels))
+        labels.check(pinned, 'fixed and scale="anchor"')
+        if np.isnan(self.fixed).sum() - np.isnan(pinned).sum() > symmetry.count:
+            notes.append(
+                'scale="anchor" restricts this model, since the course or the fixed values already set the origin or '
+                'the unit of the trait. scale="auto" pins only what is needed.'
+            )
+        space = Space(labels, pinned)
+        main = labels.sds[labels.structure.main_effect]
+        unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
+        if unit_moved and labels.item_rows(space.estimated)[:, 0].any():
+            notes.append(
+                f"{labels.names[main]} is estimated, since the fixed values can set the trait's unit. "
+                f"To make them a restriction on the usual scale, fix {labels.names[main]} at 1 as well."
+            )
+        refuse_too_few_items(labels, space.estimated, self.study)
+        return space, notes
 
-    def values_at(self, params: Mapping[str, float]) -> Values:
+    def values_at(self, params: Given) -> Values:
         """`params` must give every value that the model does not."""
         labels = self.labels
         given = self._overlaid(
@@ -109,7 +125,12 @@ class Problem:
         if np.isnan(given[labels.exists]).any():
             pins = anchor_pins(labels)
             if self.model.scale == "auto":
-                pins = scale_pins(labels, self.fixed, self.study, self.layout(), self.typical(given))
+                # Covariates have no say in the scale, and this table may not tell their effects apart.
+                plain = labels.nothing()
+                plain[np.setdiff1d(np.arange(labels.edge, labels.sds[0]), labels.means)] = 0
+                pins = Symmetry(
+                    labels, filled(self.fixed, plain), self.study, self.layout(), self.typical(given)
+                ).pins()
             given = filled(given, pins)
         if absent := labels.named(np.isnan(given)):
             raise ModelError(
@@ -141,8 +162,8 @@ def checked_values(space: Space, x: Floats, role: str) -> Values:
     return values
 
 
-def join(model: Model, data: Data, given: Mapping[str, float] | None = None) -> Problem:
+def join(model: Model, data: Data, params: Given | None = None) -> Problem:
     require_model(model)
     require_data(data)
-    encoding = learn_encoding(model, data, [*model.fixed, *(given or ())])
+    encoding = learn_encoding(model, data, params or Given(None, "params"))
     return Problem(model, data, encoding, Labels(encoding, model.latent.correlated), encoding.study(data))

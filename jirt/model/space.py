@@ -84,7 +84,7 @@ class Space:
             group.params(rows)[:] = constraint.coordinates(group.params(values.items))
         latent = self.structure.unpack(values.latent)
         left = np.sqrt((latent.factor[:, ::-1] ** 2).cumsum(1)[:, ::-1]) + 1e-300
-        partial = np.clip([latent.factor[i, j] / left[i, j] for i, j in self.labels.pairs], -0.999999, 0.999999)
+        partial = np.clip([latent.factor[i, j] / left[i, j] for i, j in self.labels.pairs], -1 + 1e-12, 1 - 1e-12)
         parts = [rows.ravel(), latent.coefficients, np.log(left[:, 0]), np.arctanh(partial)]
         return np.concatenate([*parts, [latent.shift, np.log(latent.scale)]])
 

@@ -65,6 +65,11 @@ class Structure:
         names = self.path.names
         return sorted(range(len(names)), key=lambda k: (names[k] != "baseline", k not in self.random))
 
+    @property
+    def main_effect(self) -> int:
+        """The random effect likeliest to set the trait's spread."""
+        return self.random.index(next(k for k in self.by_rank if k in self.random))
+
     def unpack(self, latent: AnyArray) -> Latent:
         count, effects = len(self.owners), len(self.random)
         factor = latent[count:-2].reshape(effects, effects, *latent.shape[1:])

@@ -22,7 +22,7 @@ def estimate_tables(problem: Problem, summary: pd.DataFrame) -> list[Table]:
     for label, (estimate, se, lower, upper, note) in zip(listed.index, listed.to_numpy(), strict=True):
         digits = _decimals(estimate, se)
         rest = [note, "", ""] if note else [f"{value:.{digits}f}" for value in (se, lower, upper)]
-        rows.append([label, f"{estimate:.6g}" if note == "fixed" else f"{estimate:.{digits}f}", *rest])
+        rows.append([label, f"{estimate:.{6 if note == 'fixed' else 4}g}" if note else f"{estimate:.{digits}f}", *rest])
     table = Table(["", "estimate", "se", "2.5%", "97.5%"], rows)
     if len(listed) == len(summary):
         return [table]

@@ -7,6 +7,7 @@ import numpy as np
 from jirt.errors import listing
 from jirt.inference.estimate import LARGEST_MOVE, Estimate
 from jirt.inference.scoring import STEEPEST
+from jirt.inference.start import majority, rough_loadings
 from jirt.inference.uncertainty import bounds
 from jirt.likelihood.accuracy import Settled, tolerance
 from jirt.model.problem import Problem
@@ -22,7 +23,7 @@ def trait(problem: Problem) -> str:
     latent = problem.model.latent
     random = [problem.structure.path.names[k] for k in problem.structure.random]
     relation = "" if len(random) == 1 else " (correlated)" if latent.correlated else " (independent)"
-    return f"{latent.describe()}, with random {' and '.join(random)}{relation}"
+    return f"{latent.describe()}; random effects on {', '.join(random)}{relation}"
 
 
 def constraints(problem: Problem, space: Space) -> str:
@@ -74,6 +75,12 @@ def failures(estimate: Estimate) -> list[str]:
             f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
             f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
         )
+    idle = (point.scoring.matrix.diagonal() < 1e-20) & np.isinf(point.scoring.caps) & point.objective.space.free
+    if idle[:-2].any():
+        said.append(
+            f"The fit stalled where the likelihood does not depend on {listing(labels.named(idle[:-2]))}, which need "
+            "not be a maximum. Try other values in init=, and log=True for parameters that must be positive."
+        )
     if estimate.move is not None and not estimate.move <= LARGEST_MOVE:
         moved = (
             f"the last refinement moved them by up to {estimate.move:.2g} standard errors"
@@ -93,27 +100,36 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
     if limits.steep.any():
         steep = [labels.names[j * labels.width] for j in np.flatnonzero(labels.item_rows(limits.steep)[:, 0])]
         said.append(
-            f"On a bound: {listing(steep)} (about {STEEPEST:g} for each SD of the trait). The trait separates "
+            f"On a bound: {listing(steep)} ({STEEPEST:g} or more for each SD of the trait). The trait separates "
             "these items' answers perfectly, so they have no finite estimate and no interval. "
-            "Fix their slopes, or leave them out."
+            "Leave them out, or fix their slopes along with the values under Fixed."
         )
-    if limits.edge.any():
-        where = listing(f"{name} = {estimates[labels.slots[name]]:.3g}" for name in labels.named(limits.edge))
-        said.append(
-            f"On a bound, so without an interval: {where}. An SD at 0 suggests Shared() for that parameter; a "
-            "huge one, that an item with a fixed slope is answered without error; and a correlation at 1 or -1, one "
-            "random effect fewer."
-        )
+    for slots, advice in [
+        (labels.sds, "An SD near 0 suggests Shared(); a huge one, that an item with a fixed slope has no noise."),
+        (labels.correlations, "The random effects' covariance matrix is singular: try one of them fewer."),
+        (labels.log_means, "The data pull it towards 0 or infinity. With log=True it cannot be negative."),
+        (np.arange(labels.edge), "Too few answers fall in some categories."),
+    ]:
+        if at_edge := [f"{labels.names[slot]} = {estimates[slot]:.3g}" for slot in slots[limits.edge[slots]]]:
+            said.append(f"On a bound, so without an interval: {listing(at_edge)}. {advice}")
     slopes = labels.item_rows(estimates)[:, 0]
     if 0 < (slopes < 0).sum() < len(slopes):
         said.append(
             f"Items that fall as the trait rises: {listing(labels.items[j] for j in np.flatnonzero(slopes < 0))}."
         )
-    return [*said, *problem.encoding.notes]
+    space = estimate.point.objective.space
+    if len(slopes) > 2 and not (is_free := labels.item_rows(space.estimated)[:, 0]).all():
+        agreement = rough_loadings(problem.study.answers, problem.counts) * np.sign(slopes)
+        if against := np.flatnonzero(~is_free & (agreement * majority(agreement) < -0.25)).tolist():
+            said.append(
+                f"Items that run against the others, though their slopes are fixed: "
+                f"{listing(labels.items[j] for j in against)}. Name them in reverse=."
+            )
+    return [*said, *estimate.notes, *problem.encoding.notes]
 
 
 def singularity(names: list[str]) -> list[str]:
     return [
-        f"The information matrix is singular, so {listing(names)} have no interval: the data do not determine them, "
+        f"The information matrix is singular, so there is no interval for {listing(names)}: the data do not say, "
         "or this is not a maximum. Fix or drop one of them."
     ] * bool(names)
