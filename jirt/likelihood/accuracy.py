@@ -101,7 +101,9 @@ def checking_rule(problem: Problem, result: Marginal) -> Rule | None:
 
 def compared(problem: Problem, result: Marginal, check: Marginal) -> Settled:
     """The better of a result and its check."""
-    difference = abs(check.loglik - result.loglik)
+    # Subjects' errors can cancel by luck, so the total counts as no less than it would be with random signs.
+    changes = np.concatenate([new.loglik - old.loglik for old, new in zip(result.parts, check.parts, strict=True)])
+    difference = max(abs(check.loglik - result.loglik), float(np.sqrt((changes**2).sum())))
     if isinstance(result.rule, Grid):
         return Settled(result, difference / 2 + 10 * result.lost)
     return Settled(check, difference, _changes(result, check))
