@@ -7,9 +7,9 @@ The clock runs from a table in memory to the estimates, so jirt's includes `jirt
 
 import gc
 import json
-import resource
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,12 @@ def mirt_fitter():
     return lambda table: table.to_numpy() - 1, fit, describe
 
 
+def peak_memory():
+    """On Linux. `ru_maxrss` would report the parent's peak if that were higher."""
+    status = Path("/proc/self/status")
+    return 1024 * float(status.read_text().partition("VmHWM:")[2].split()[0]) if status.exists() else float("nan")
+
+
 FITTERS = {
     "jirt": lambda: jirt_fitter("auto"),
     "jirt-laplace": lambda: jirt_fitter("laplace"),
@@ -73,7 +79,6 @@ if __name__ == "__main__":
         started = time.perf_counter()
         result = fit(table)
         seconds = time.perf_counter() - started
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        runs.append({"seconds": seconds, "bytes": peak, **describe(result)})
+        runs.append({"seconds": seconds, "bytes": peak_memory(), **describe(result)})
         del table, result
     print(json.dumps(runs))

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -30,13 +31,13 @@ def load(source: Any, text_columns: Sequence[str | int] = ()) -> pd.DataFrame:
         table = source
     else:
         table = _from_arrays(source)
-    headers = pd.Index([str(name).strip() for name in table.columns.tolist()], dtype=object)
-    if headers.has_duplicates:
-        twice = headers[headers.duplicated()][0]
-        raise DataError(f'Two columns are called "{twice}". Give each column its own name.')
     if not len(table):
         raise DataError("The table has no rows. It needs a header, then a row for each subject or visit.")
-    return table.set_axis(headers, axis=1)
+    given = table.columns.tolist()
+    headers = [str(name).strip() for name in given]
+    if len(set(headers)) < len(headers):
+        raise DataError(f'Two columns are called "{Counter(headers).most_common(1)[0][0]}". Give each its own name.')
+    return table if headers == given else table.set_axis(headers, axis=1)
 
 
 def _from_arrays(source: Any) -> pd.DataFrame:

@@ -54,6 +54,6 @@ class Evaluation:
         )
 
     def _items(self) -> ItemInformation:
-        if self.known is not None and self.known.holds_at(self.objective.problem.labels, self.x):
+        if self.known is not None and self.known.holds_at(self.x):
             return self.known
         return item_information(self.objective.problem, self.x, self.marginal)

@@ -34,8 +34,10 @@ class ItemInformation(NamedTuple):
     spread: float  # the working trait's SD
     subjects: int
 
-    def holds_at(self, labels: Labels, x: Floats) -> bool:
-        return bool((np.abs(x - self.x) / _caps(labels, x)).max() < _NEAR)
+    reach: Floats  # how far each coordinate may stray
+
+    def holds_at(self, x: Floats) -> bool:
+        return bool((np.abs(x - self.x) < self.reach).all())
 
 
 def _caps(labels: Labels, x: Floats) -> Floats:
@@ -95,7 +97,7 @@ class Scoring:
         return self.matrix.restricted(self.moving, added)
 
     def solve(self, gradient: Floats) -> Floats:
-        return self._damped.solve(gradient * self.moving)
+        return self._damped.solve(gradient)
 
     @cached_property
     def decrement(self) -> float:
@@ -104,7 +106,7 @@ class Scoring:
         """
         gradient = self._gradient
         tests = gradient[self._inward] ** 2 / (self.matrix.diagonal()[self._inward] + 1e-18)
-        return max(float(gradient @ self.solve(gradient)), tests.max(initial=0))
+        return max(float(gradient @ self.solve(gradient * self.moving)), tests.max(initial=0))
 
     def shortened(self, step: Floats) -> Floats:
         edge = self._labels.edge
@@ -138,6 +140,7 @@ def item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInf
     density = np.exp(-0.5 * np.minimum(((points[:, None] - mean) / sd) ** 2, 100)) @ (1 / sd)
     shares = density / density.sum()
     expected = expected_information(problem.structure, marginal.values.items, problem.labels.sizes, points, shares)
-    return ItemInformation(
-        x, np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None], spread, problem.study.design.shape[1]
-    )
+    matrices = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
+    reach = _caps(problem.labels, x) * _NEAR
+    reach[problem.labels.sds[0] : -2] = 0.7  # items feel these only through the spread of the traits
+    return ItemInformation(x, matrices, spread, problem.study.design.shape[1], reach)

@@ -89,6 +89,8 @@ class Labels:
 
     def check(self, vector: Floats, role: str) -> None:
         """Refuse values that no model can have."""
+        if np.isnan(vector).all():
+            return
         rules = [
             (self.sds, vector[self.sds] < 0, "An SD cannot be negative."),
             (self.log_means, vector[self.log_means] <= 0, "With log=True it must be positive, on the natural scale."),

@@ -37,7 +37,8 @@ class Guide(Protocol):
     def decrement(self) -> float:
         """Twice the gain that the scoring matrix promises."""
 
-    def solve(self, gradient: Floats) -> Floats: ...
+    def solve(self, gradient: Floats) -> Floats:
+        """The inverse scoring matrix times a vector, or columns, with zeros where nothing moves."""
 
     def shortened(self, step: Floats) -> Floats:
         """The step, kept to a safe length and inside the bounds."""
@@ -70,7 +71,9 @@ class Climber(Generic[P]):
         for taken in range(most_steps + 1):
             guide = self._guide_at(point)
             direction = self._direction(guide, point.gradient)
-            decrement = max(float(direction @ point.gradient), guide.decrement)
+            decrement = float(direction @ point.gradient)
+            if decrement < max(_CLOSE, tolerance) or taken == most_steps:
+                decrement = max(decrement, guide.decrement)
             if decrement < tolerance:
                 return Outcome(point, decrement, "")
             if taken == most_steps:
@@ -98,7 +101,12 @@ class Climber(Generic[P]):
                 weight = step @ vector / curvature
                 vector = vector - weight * change * moving
                 loop.append((step, change, curvature, weight))
-        vector = guide.solve(vector)
+        if not loop:
+            return guide.solve(vector)
+        # The latest step shows by how much the scoring matrix is off overall.
+        _, change, curvature, _ = loop[0]
+        vector, solved = guide.solve(np.array([vector, change * moving]).T).T
+        vector = vector * min(max(curvature / (change @ solved), 0.5), 1.5)
         for step, change, curvature, weight in reversed(loop):
             vector = vector + (weight - change @ vector / curvature) * step * moving
         return vector
