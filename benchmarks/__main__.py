@@ -80,8 +80,9 @@ class Bench:
 
     def tutorial(self):
         files = self.files("tutorial", 9)
-        theirs = [self.tmb(file) for file in files[1:]]
-        ours = self.python("jirt-laplace", files)[1:]
+        # In turns, since the machine's speed drifts and jirt's fits are over in a moment.
+        turns = [(self.tmb(file), self.python("jirt-laplace", [files[0], file])[1]) for file in files[1:]]
+        theirs, ours = zip(*turns, strict=True)
         gains = [one["loglik"] - other["loglik"] for one, other in zip(ours, theirs, strict=True)]
         self.report("tutorial, laplace, warm", "TMB", ours, theirs, gains)
 
