@@ -22,6 +22,7 @@ class _Arranged(NamedTuple):
 
     answers: pd.DataFrame  # a column an item
     visits: pd.DataFrame
+    subject: Ints
     unusable: dict[str, str]
     input_row: Callable[[int, int], str]  # of an item and a visit
 
@@ -66,12 +67,12 @@ def read(
         return [name for name in (names if items is None else matching(items, names, "items")) if name not in left_out]
 
     if item is None and response is None:
-        arranged = _wide(table, keys, choose)
+        arranged = _wide(table, ids, keys, choose)
     elif item is None or response is None or not ids:
         raise DataError("A long table needs all of id=, item= (the item's name) and response= (the answer).")
     else:
         arranged = _long(
-            table, keys, column_named(table, item, "item"), column_named(table, response, "response"), choose
+            table, ids, keys, column_named(table, item, "item"), column_named(table, response, "response"), choose
         )
     names = arranged.answers.columns.tolist()
     if not names and (items is None or as_list(items)):
@@ -88,7 +89,7 @@ def read(
         arranged.visits,
         tuple(ids),
         time,
-        _numbered(arranged.visits, ids),
+        arranged.subject,
         {column_named(arranged.visits, name, "reference"): level for name, level in (reference or {}).items()},
         arranged.unusable,
         () if isinstance(missing, Mapping) else tuple(as_list(missing)),
@@ -108,15 +109,15 @@ def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _with_checked_keys(table: pd.DataFrame, ids: list[str], time: str | None) -> pd.DataFrame:
-    if time is not None:
-        if not ids:
-            raise DataError(f'time="{time}" needs id= as well, to tell whose visits these are.')
-        if not pd.api.types.is_numeric_dtype(table[time]):
-            remedy = "Give times as numbers with a decimal point, such as weeks since the first visit."
-            table = table.assign(**{time: numbers(table[time], f'The time column "{time}"', remedy)})
+    if time is not None and not ids:
+        raise DataError(f'time="{time}" needs id= as well, to tell whose visits these are.')
     for name in [*ids, *as_list(time)]:
         column = table[name]
-        absent = ~np.isfinite(column.to_numpy(float, na_value=np.nan)) if name == time else column.isna().to_numpy()
+        if name == time and not pd.api.types.is_numeric_dtype(column):
+            remedy = "Give times as numbers with a decimal point, such as weeks since the first visit."
+            column = numbers(column, f'The time column "{time}"', remedy)
+            table = table.assign(**{name: column})
+        absent = ~np.isfinite(column.array.to_numpy(float, na_value=np.nan)) if name == time else column.array.isna()
         if absent.any():
             raise DataError(
                 f'The {"time" if name == time else "id"} column "{name}" has no value in '
@@ -126,15 +127,12 @@ def _with_checked_keys(table: pd.DataFrame, ids: list[str], time: str | None) ->
     return table
 
 
-def _numbered(table: pd.DataFrame, columns: list[str]) -> Ints:
-    """Number the distinct combinations of `columns` as they first appear. With no columns, number the rows."""
-    if not columns:
-        return np.arange(len(table))
-    group = pd.factorize(table[columns[0]])[0]
-    for name in columns[1:]:
-        codes, distinct = pd.factorize(table[name])
-        group = pd.factorize(group * len(distinct) + codes)[0]
-    return group
+def _numbered(table: pd.DataFrame, columns: list[str], group: Ints | None = None) -> Ints:
+    """Number the distinct combinations of `group` and `columns` as they first appear, or with neither, the rows."""
+    for name in columns:
+        codes = pd.factorize(table[name].array)[0]
+        group = codes if group is None else pd.factorize(group * len(table) + codes)[0]
+    return np.arange(len(table)) if group is None else group
 
 
 def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: str) -> None:
@@ -149,13 +147,16 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
         )
 
 
-def _wide(table: pd.DataFrame, keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
+def _wide(table: pd.DataFrame, ids: list[str], keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
     names = choose([name for name in table.columns.tolist() if name not in keys])
     chosen = set(names)
     remedy = f"{_VISITS} If the table is long, pass item= and response=."
-    _refuse_repeats(table, keys, _numbered(table, keys), remedy)
+    subject = _numbered(table, ids)
+    _refuse_repeats(table, keys, _numbered(table, keys[len(ids) :], subject), remedy)
     rest = [name for name in table.columns.tolist() if name not in chosen]
-    return _Arranged(_columns(table, names), _columns(table, rest), {}, lambda _, visit: row_name(table.index, visit))
+    return _Arranged(
+        _columns(table, names), _columns(table, rest), subject, {}, lambda _, visit: row_name(table.index, visit)
+    )
 
 
 def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -167,7 +168,12 @@ def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _long(
-    table: pd.DataFrame, keys: list[str], item: str, response: str, choose: Callable[[list[str]], list[str]]
+    table: pd.DataFrame,
+    ids: list[str],
+    keys: list[str],
+    item: str,
+    response: str,
+    choose: Callable[[list[str]], list[str]],
 ) -> _Arranged:
     flags = [
         name for name in table.columns if name.upper() in ("MDV", "EVID")
@@ -207,7 +213,10 @@ def _long(
     answers = pd.DataFrame(np.append(given, np.nan)[source].T, columns=names)
     if isinstance(responses.dtype, pd.CategoricalDtype):
         answers = answers.astype(responses.dtype)
-    return _Arranged(answers, pd.DataFrame(columns), unusable, lambda j, v: row_name(table.index, source[j, v]))
+    visits = pd.DataFrame(columns)
+    return _Arranged(
+        answers, visits, _numbered(visits, ids), unusable, lambda j, v: row_name(table.index, source[j, v])
+    )
 
 
 def _natural_order(name: str) -> list[int | str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from jirt.numerics.arrays import Bools, Floats
 
-_MEMORY = 30
+_MEMORY, _SLOW = 30, 8  # steps
 _MOST_BACKTRACKS = 12
 _CLOSE = 1e-3  # a decrement that counts as converged when rounding hides any further gain
 
@@ -38,7 +38,7 @@ class Guide(Protocol):
         """Twice the gain that the scoring matrix promises."""
 
     def solve(self, gradient: Floats) -> Floats:
-        """The inverse scoring matrix times a vector, or columns, with zeros where nothing moves."""
+        """The inverse scoring matrix times a vector that is zero where nothing moves."""
 
     def shortened(self, step: Floats) -> Floats:
         """The step, kept to a safe length and inside the bounds."""
@@ -101,12 +101,11 @@ class Climber(Generic[P]):
                 weight = step @ vector / curvature
                 vector = vector - weight * change * moving
                 loop.append((step, change, curvature, weight))
-        if not loop:
-            return guide.solve(vector)
-        # The latest step shows by how much the scoring matrix is off overall.
-        _, change, curvature, _ = loop[0]
-        vector, solved = guide.solve(np.array([vector, change * moving]).T).T
-        vector = vector * min(max(curvature / (change @ solved), 0.5), 1.5)
+        vector = guide.solve(vector)
+        if len(loop) >= _SLOW:
+            # The scoring matrix is evidently poor here, and the latest step shows by how much it is off overall.
+            _, change, curvature, _ = loop[0]
+            vector *= min(max(curvature / (change @ guide.solve(change * moving)), 0.5), 1.5)
         for step, change, curvature, weight in reversed(loop):
             vector = vector + (weight - change @ vector / curvature) * step * moving
         return vector
