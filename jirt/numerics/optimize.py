@@ -105,7 +105,7 @@ class Climber(Generic[P]):
         if len(loop) >= _SLOW:
             # The scoring matrix is evidently poor here, and the latest step shows by how much it is off overall.
             _, change, curvature, _ = loop[0]
-            vector *= min(max(curvature / (change @ guide.solve(change * moving)), 0.5), 1.5)
+            vector *= min(max(float(curvature / (change @ guide.solve(change * moving))), 0.5), 1.5)
         for step, change, curvature, weight in reversed(loop):
             vector = vector + (weight - change @ vector / curvature) * step * moving
         return vector
