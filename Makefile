@@ -39,4 +39,4 @@ $(VENV)/.dev $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.jirt
 	touch $@
 
 $(R_ENV):
-	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge r-base r-tmb r-mirt r-jsonlite cxx-compiler make
+	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge r-base r-tmb r-mirt r-jsonlite cmdstan cxx-compiler make

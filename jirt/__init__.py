@@ -5,13 +5,16 @@ from jirt.data import datasets
 from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ConvergenceWarning, DataError, JirtError, ModelError
+from jirt.items.asymptotes import FourPL, ThreePL
 from jirt.items.graded import Graded, Rasch
 from jirt.latent.parameters import Random, Shared
 from jirt.latent.trajectory import Linear, Static, Trajectory
 from jirt.likelihood.rules import Quadrature
 from jirt.model.model import Model
-from jirt.results import Fit
-from jirt.verbs import fit, loglik
+from jirt.results.draws import Draws
+from jirt.results.fit import Fit
+from jirt.results.posterior import Posterior
+from jirt.verbs import fit, loglik, logprior, sample, sample_prior
 
 __version__ = "0.1.0"
 
@@ -19,21 +22,28 @@ __all__ = [
     "ConvergenceWarning",
     "Data",
     "DataError",
+    "Draws",
     "Fit",
+    "FourPL",
     "Graded",
     "JirtError",
     "Linear",
     "Model",
     "ModelError",
+    "Posterior",
     "Quadrature",
     "Random",
     "Rasch",
     "Shared",
     "Static",
+    "ThreePL",
     "Trajectory",
     "datasets",
     "fit",
     "loglik",
+    "logprior",
     "read",
+    "sample",
+    "sample_prior",
     "simulate",
 ]

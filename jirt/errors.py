@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import SupportsInt
+from numbers import Integral
+from typing import SupportsInt, TypeVar
+
+T = TypeVar("T")
 
 
 class JirtError(ValueError):
@@ -38,3 +41,16 @@ def suggestion(wanted: object, known: Iterable[str], what: str) -> str:
     if near := get_close_matches(str(wanted).lower(), names, n=1, cutoff=0.65):
         return f'Did you mean "{names[near[0]]}"?'
     return f"The {what} are {listing(names.values(), 12)}." if names else f"There are no {what}."
+
+
+def one_of(name: str, value: T, *known: str) -> T:
+    if not isinstance(value, str) or value not in known:
+        *most, last = (f'"{option}"' for option in known)
+        raise ModelError(f"{name}={value!r} is not known. Use {', '.join(most)} or {last}.")
+    return value
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)

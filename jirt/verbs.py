@@ -1,10 +1,14 @@
-"""`jirt.fit` and `jirt.loglik`."""
+"""Fitting, sampling, and the densities that they use."""
 
+import math
 import warnings
+from numbers import Real
 from typing import Any, Literal
 
+import numpy as np
+
 from jirt.data.table import Data
-from jirt.errors import ConvergenceWarning
+from jirt.errors import ConvergenceWarning, ModelError, whole_number
 from jirt.inference.estimate import estimate
 from jirt.likelihood.accuracy import accurate_marginal, chosen_rule
 from jirt.likelihood.marginal import finite, marginal
@@ -14,13 +18,17 @@ from jirt.model.model import Model
 from jirt.model.problem import join
 from jirt.present import words
 from jirt.present.progress import progress_line
-from jirt.results import Fit
+from jirt.results.draws import Draws
+from jirt.results.fit import Fit
+from jirt.results.posterior import Posterior
+from jirt.sampling.prior_draws import draw_from_prior
+from jirt.sampling.run import Plan, run_chains
 
 Method = Literal["auto", "laplace"] | Quadrature
 
 
 def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None) -> Fit:
-    """Estimate the model by marginal maximum likelihood.
+    """Estimate the model by marginal maximum likelihood, or find the posterior mode (MAP) if it has priors.
 
     Args:
         method: "auto" refines the integration until a finer rule moves no estimate by more than 0.05 of its standard
@@ -33,6 +41,59 @@ def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None) 
     for message in words.failures(result):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Fit(result)
+
+
+def sample(
+    model: Model,
+    data: Data,
+    *,
+    chains: int = 4,
+    warmup: int = 1000,
+    draws: int = 1000,
+    seed: int = 0,
+    init: Any = None,
+    target_accept: float | None = None,
+) -> Posterior:
+    """Draw from the posterior by NUTS. Parameters without a prior get the weak one.
+
+    Args:
+        warmup, draws: iterations in each chain.
+        init: where the search for the mode starts, by label. The chains start round the mode.
+        target_accept: closer to 1 means smaller steps. By default it is 0.8, and if any transition then diverges the
+            draws are made again at 0.95.
+    """
+    if target_accept is not None and not (isinstance(target_accept, Real) and 0 < target_accept < 1):
+        raise ModelError(f"target_accept={target_accept!r} must lie between 0 and 1, as in 0.9.")
+    sizes = [("chains", chains, 1), ("warmup", warmup, 50), ("draws", draws, 10), ("seed", seed, 0)]
+    chains, warmup, draws, seed = (whole_number(*size) for size in sizes)
+    start = Given(init, "init")
+    with progress_line() as progress:
+        mode = estimate(join(model, data, weak=True), "auto", start, progress, for_sampling=True)
+        posterior = Posterior(run_chains(mode, Plan(chains, warmup, draws, seed, target_accept), progress))
+    for message in posterior._failures:
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return posterior
+
+
+def sample_prior(model: Model, data: Data, *, draws: int = 1000, seed: int = 0) -> Draws:
+    """Draw from the priors that `sample` would use. `data` gives the items, categories and visits, and nothing else."""
+    problem = join(model, data, weak=True)
+    problem.labels.check(problem.fixed, "fixed")
+    space, prior, _ = problem.space(problem.typical(problem.fixed), weak=True)
+    if prior is None:
+        raise ModelError("Every parameter is fixed, so there is no prior to draw from. Use jirt.simulate.")
+    labelled = draw_from_prior(space, prior, whole_number("draws", draws, 2), whole_number("seed", seed, 0))
+    return Draws(problem, space, prior, labelled[None])
+
+
+def logprior(model: Model, params: Any, data: Data) -> float:
+    """The log density that MAP adds to the log-likelihood: that of the keyed quantities, with no Jacobian."""
+    given = Given(params, "params")
+    problem = join(model, data, given)
+    labelled, prior = problem.completed(given), problem.space(problem.typical(problem.fixed))[1]
+    if prior is None:
+        return 0.0
+    return -math.inf if prior.outside(labelled).any() else prior.expanded(np.nan_to_num(prior.keyed_at(labelled))).value
 
 
 def loglik(model: Model, params: Any, data: Data, *, method: Method = "auto") -> float:

@@ -1,12 +1,18 @@
 """Each subject's trait and parameters, given their answers."""
 
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from jirt.data.table import Data, require_data
 from jirt.errors import DataError, listing
-from jirt.likelihood.marginal import Marginal
-from jirt.model.problem import Problem
+from jirt.inference.objective import Progress
+from jirt.likelihood.accuracy import accurate_for_each
+from jirt.likelihood.marginal import Marginal, finite, marginal
+from jirt.model.problem import Problem, values_of
+from jirt.numerics.arrays import Floats
 
 
 def with_new_data(problem: Problem, data: Data) -> Problem:
@@ -20,13 +26,41 @@ def with_new_data(problem: Problem, data: Data) -> Problem:
     return problem.with_data(data)
 
 
-def trait_table(problem: Problem, result: Marginal) -> pd.DataFrame:
-    mean, sd = result.traits[:, 0]
+class Moments(NamedTuple):
+    """Posterior means and SDs."""
+
+    traits: Floats  # [moment, trait, row]
+    parameters: Floats  # [moment, parameter, subject]
+
+
+def mixed(results: Iterable[Marginal]) -> Moments:
+    """Over the subjects' posteriors at each draw of the parameters, by Welford's update."""
+    means, squares, count = [np.zeros(())] * 2, [np.zeros(())] * 2, 0
+    for count, result in enumerate(results, 1):
+        for k, (mean, sd) in enumerate([result.traits, result.by_subject("parameters")]):
+            change = mean - means[k]
+            means[k], squares[k] = means[k] + change / count, squares[k] + sd**2 + change**2 * (1 - 1 / count)
+    return Moments(*(np.stack([mean, np.sqrt(square / count)]) for mean, square in zip(means, squares, strict=True)))
+
+
+def marginals_at(problem: Problem, draws: Floats, progress: Progress) -> Iterator[Marginal]:
+    """At each row of labelled values, by a rule that is accurate for each subject at the steepest of them."""
+    labels = problem.labels
+    steepness = np.abs(draws[:, labels.slopes]).max(1) * draws[:, labels.sds[problem.structure.main_effect]]
+    near = accurate_for_each(problem, values_of(labels, draws[steepness.argmax()]))
+    for row in draws:
+        result = marginal(problem, values_of(labels, row), near.rule, near, len(draws))
+        progress("each subject's posterior at each draw", None)
+        yield finite(problem, result, "at a draw of the parameters")
+
+
+def trait_table(problem: Problem, moments: Moments) -> pd.DataFrame:
+    mean, sd = moments.traits[:, 0]
     return beside(problem.data.visit_keys(), {"trait": mean, "se": sd})
 
 
-def effect_table(problem: Problem, result: Marginal) -> pd.DataFrame:
-    moments, names = result.by_subject("parameters"), problem.structure.path.names
+def effect_table(problem: Problem, posteriors: Moments) -> pd.DataFrame:
+    moments, names = posteriors.parameters, problem.structure.path.names
     columns = {names[k] + end: moments[m, k] for k in problem.structure.random for m, end in enumerate(["", "_se"])}
     return beside(problem.data.subject_keys(), columns)
 

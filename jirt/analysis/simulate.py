@@ -12,12 +12,14 @@ from jirt.data.coding import MISSING, Level
 from jirt.data.read import read
 from jirt.data.source import load
 from jirt.data.table import Data
-from jirt.errors import DataError, ModelError, listing
+from jirt.errors import DataError, ModelError, listing, whole_number
 from jirt.model.categories import named_cuts
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
 from jirt.model.probe import follow
-from jirt.model.problem import join
+from jirt.model.problem import Problem, join
+from jirt.model.structure import Values
+from jirt.numerics.arrays import Floats
 
 
 def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
@@ -29,18 +31,24 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
             `time` and any covariates; or a number of subjects at one sitting. Without items in the design, the labels
             in `params` name the items and their categories.
     """
-    require_model(model)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    values = Given(params, "params")
-    data = design if isinstance(design, Data) else _read_design(design, model.latent.path.uses_time)
-    problem = join(model, data if data.items else _with_items(data, model, values), values)
-    structure, labels, study, encoding = problem.structure, problem.labels, problem.study, problem.encoding
-    items, latent = problem.values_at(values)
-    parts, random = structure.unpack(latent), np.random.default_rng(seed)
+    random, values = np.random.default_rng(whole_number("seed", seed, 0)), Given(params, "params")
+    problem = design_problem(model, values, design)
+    return answered(problem, problem.values_at(values), random)
 
-    linear = labels.subject_means(parts.coefficients, study.design)
-    linear[list(structure.random)] += parts.factor @ random.normal(size=(linear.shape[1], len(parts.factor))).T
+
+def design_problem(model: Model, params: Given, design: Any) -> Problem:
+    require_model(model)
+    data = design if isinstance(design, Data) else _read_design(design, model.latent.path.uses_time)
+    return join(model, data if data.items else _with_items(data, model, params), params)
+
+
+def answered(problem: Problem, values: Values, random: np.random.Generator, linear: Floats | None = None) -> Data:
+    """New subjects are drawn unless `linear` gives their parameters, as logarithms where log=True."""
+    structure, study, encoding, data = problem.structure, problem.study, problem.encoding, problem.data
+    items, parts = values.items, structure.unpack(values.latent)
+    if linear is None:
+        linear = problem.labels.subject_means(parts.coefficients, study.design)
+        linear[list(structure.random)] += parts.factor @ random.normal(size=(linear.shape[1], len(parts.factor))).T
     traits = follow(structure, problem.layout(), linear).traits
     if not np.isfinite(traits).all():
         subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits))]))

@@ -83,6 +83,18 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
     return layout
 
 
+def distinct(study: Study) -> tuple[Study, Ints]:
+    """At one sitting, the first of each set of subjects with the same answers and covariates, and the sets' sizes."""
+    if len(study.subject) > study.design.shape[1]:
+        return study, np.ones(study.design.shape[1], int)
+    design = study.design[:, study.subject]
+    parts = [np.ascontiguousarray(part.T).view(np.uint8) for part in (study.answers, design)]
+    joined = np.hstack(parts)
+    _, rows, counts = np.unique(joined.view(f"V{joined.shape[1]}"), return_index=True, return_counts=True)
+    kept = study.answers[:, rows], np.arange(len(rows)), study.times[rows], study.covariates[:, rows], design[:, rows]
+    return Study(*kept), counts
+
+
 def _similar_lengths(visits: Ints, items: int) -> list[Ints]:
     """Groups of subjects, split by number of visits wherever that saves enough padding."""
     subjects_with = np.bincount(visits)

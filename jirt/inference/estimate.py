@@ -1,4 +1,4 @@
-"""Maximum marginal likelihood, under a given rule or one that is refined until the estimates stand still."""
+"""Maximum marginal likelihood or MAP, under a given rule or one that is refined until the estimates stand still."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from jirt.inference.start import majority, starting_point
 from jirt.likelihood.accuracy import Settled, checking_rule, chosen_rule, compared, finer_rule, first_rule, settle
 from jirt.likelihood.marginal import finite
 from jirt.likelihood.rules import Grid, Rule
+from jirt.model.prior import Prior
 from jirt.model.problem import Problem, filled
 from jirt.model.space import Space
 from jirt.numerics.arrays import Floats
@@ -21,6 +22,7 @@ from jirt.numerics.threads import one_blas_thread
 
 LARGEST_MOVE = 0.05  # in standard errors
 _MOST_STEPS = 500
+_NEAR_THE_MODE = 0.01  # a decrement
 
 
 @dataclass(frozen=True)
@@ -30,32 +32,44 @@ class Estimate:
     failure: str  # why the optimiser stopped short; empty if it did not
     final: Settled  # the same parameters under the finest rule
     move: float | None  # the most that the last refinement moved an estimate; None if the user chose the rule
+    start: Floats | None = None
     notes: tuple[str, ...] = ()
 
 
 @one_blas_thread()
-def estimate(problem: Problem, method: Any, init: Mapping[str, float], progress: Progress) -> Estimate:
+def estimate(
+    problem: Problem, method: Any, init: Mapping[str, float], progress: Progress, for_sampling: bool = False
+) -> Estimate:
+    """`for_sampling` gives every parameter a prior, and stops near the mode."""
     rule: Rule | None = chosen_rule(method, problem)
     start = problem.labels.vector(init, "init")
     given = filled(problem.fixed, start)
     problem.labels.check(problem.fixed, "fixed")
     problem.labels.check(start, "init")
     typical = problem.typical(given)
-    space, notes = problem.space(typical)
-    objective = Objective(problem, space, progress)
-    result = _maximised(objective, starting_point(problem, space, start, typical, 1), rule)
+    space, prior, notes = problem.space(typical, weak=for_sampling)
+    if prior:
+        prior.check_start(filled(space.pinned, start), "init")
+    objective = Objective(problem, space, prior, progress)
+
+    def from_start(direction: int) -> Estimate:
+        x = starting_point(problem, space, start, typical, direction)
+        return replace(_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
+
+    result = from_start(1)
     if _may_face_the_wrong_way(result):
-        other = _maximised(objective, starting_point(problem, space, start, typical, -1), rule)
-        result = other if other.final.marginal.loglik > result.final.marginal.loglik + 0.01 else result
-    return replace(result, notes=tuple(notes))
+        other = from_start(-1)
+        gain = other.final.marginal.loglik + other.point.logprior - result.final.marginal.loglik - result.point.logprior
+        return other if gain > 0.01 else result
+    return result
 
 
 def _pins_a_direction(space: Space) -> bool:
-    """Whether some pinned value would change sign if the trait did."""
+    """Whether some pinned value or limit would change sign if the trait did."""
     labels = space.labels
-    signed = np.nan_to_num(space.pinned[: labels.sds[0]]) != 0
+    signed = ((np.nan_to_num(space.pinned) != 0) | space.is_confined) & ~labels.of_kind("c", "d")
     signed[labels.log_means] = False
-    return bool(signed.any())
+    return bool(signed[: labels.sds[0]].any())
 
 
 def _may_face_the_wrong_way(result: Estimate) -> bool:
@@ -69,8 +83,10 @@ def _may_face_the_wrong_way(result: Estimate) -> bool:
     return bool(result.point.scoring.steepness[~np.isnan(slopes)].max(initial=0) < 0.02)
 
 
-def _maximised(objective: Objective, x: Floats, rule: Rule | None) -> Estimate:
+def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
     problem = objective.problem
+    if objective.prior:
+        _refuse_impossible(objective.prior, objective.space, x)
     point = objective.at(x, rule or first_rule(problem, objective.space.values(x)))
     finite(problem, point.marginal, "at the starting values (see init=)")
     if not is_finite(point):
@@ -79,10 +95,19 @@ def _maximised(objective: Objective, x: Floats, rule: Rule | None) -> Estimate:
             "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1))."
         )
     search = _Search(problem)
-    if rule is None:
+    if rule is None and not roughly:
         return search.refine(point)
-    outcome = search.climb(point, search.tolerance)
+    outcome = search.climb(point, _NEAR_THE_MODE if roughly else search.tolerance)
     return Estimate(*outcome, Settled(outcome.point.marginal, math.inf), None)
+
+
+def _refuse_impossible(prior: Prior, space: Space, x: Floats) -> None:
+    keyed = space.reported(x, prior.keyed)[0]
+    for slot in prior.impossible(keyed):
+        raise ModelError(
+            f'The start is impossible: {prior.named(slot)} leaves "{space.labels.names[slot]}" no room or no density '
+            "there. Cut-offs must be able to rise and c to lie below d. Widen that prior, or give a value in init=."
+        )
 
 
 class _Search:

@@ -93,7 +93,10 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
 
         values, jacobian = point.objective.space.linearised(x)
         progress(_TASK, None)
-        return axes.slopes(jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0]))
+        gradient = jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0])
+        return axes.slopes(
+            gradient + (point.penalty.separable_gradient(point.objective.space, x) if point.penalty else 0)
+        )
 
     # At fixed effects items do not interact, so one pass steps the same coordinate of them all.
     labels, steps = point.objective.problem.labels, np.where(keep, axes.steps, 1)
@@ -112,10 +115,11 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
     complete = Arrow(
         (blocks + blocks.mT) / 2, border[: labels.edge].reshape(*blocks.shape[:2], -1), (corner + corner.T) / 2
     )
+    freed = axes.slopes(point.penalty.shared_freedom) * keep if point.penalty else np.zeros(len(keep))
     if is_wide:
         rows, means = (np.concatenate([part[k] for part in parts]) * keep for k in (1, 2))
-        return Wide(complete.restricted(keep, 1e-12), rows, means)
-    return Dense((complete.dense() - sums[0])[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
+        return Wide(complete.restricted(keep, 1e-12), np.vstack([rows, freed]), means)
+    return Dense((complete.dense() - sums[0] - np.outer(freed, freed))[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
 
 
 def _accurate_frames(estimate: Estimate) -> Marginal | None:

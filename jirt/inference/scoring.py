@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jirt.inference.penalty import Penalty
 from jirt.likelihood.accuracy import resolution
 from jirt.likelihood.expected import expected_information
 from jirt.likelihood.marginal import Marginal
 from jirt.likelihood.posteriors import Totals
-from jirt.model.labels import Labels
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
 from jirt.model.structure import Values
@@ -40,11 +40,11 @@ class ItemInformation(NamedTuple):
         return bool((np.abs(x - self.x) < self.reach).all())
 
 
-def _caps(labels: Labels, x: Floats) -> Floats:
+def _caps(space: Space, x: Floats) -> Floats:
     """The longest step that each coordinate should take. Coefficients have no natural unit."""
-    caps = np.full(len(x), np.inf)
+    labels, caps = space.labels, np.full(len(x), np.inf)
     caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
-    caps[labels.sds[0] : -2] = caps[labels.log_means] = caps[-1] = 1
+    caps[space.saturates.any(0)] = caps[labels.log_means] = caps[-1] = 1
     return caps
 
 
@@ -58,26 +58,30 @@ class Scoring:
         jacobian: Jacobian,
         totals: Totals,
         known: ItemInformation,
+        penalty: Penalty | None,
     ) -> None:
         labels = space.labels
         self._labels, self._x, self._gradient = labels, x, gradient
-        self.items, self.caps = known, _caps(labels, x)
+        self.items, self.caps = known, _caps(space, x)
         items = jacobian.items.mT @ self.items.matrices @ jacobian.items
         total = totals.gradient.latent
         # Far from the maximum the scores' mean would swamp their spread.
         centred = totals.latent_outer - 0.9 * np.outer(total, total) / known.subjects
         corner = jacobian.latent.T @ centred @ jacobian.latent
+        if penalty:
+            added = penalty.information(space)
+            items, corner = items + added.items, corner + added.latent
         corner[-2:, -2:] += items[:, -2:, -2:].sum(0)
         border = np.zeros((len(items), labels.width, len(corner)))
         border[..., -2:] = items[:, :-2, -2:]
         self.matrix = Arrow(items[:, :-2, :-2], border, corner)
 
         self._steepest = STEEPEST / self.items.spread
-        slopes = labels.item_rows(x)[:, 0]
-        self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & labels.item_rows(space.free)[:, 0]
-        self._inward = np.zeros(len(x), bool)
-        self._inward[labels.sds] = gradient[labels.sds] > 0
-        self._inward[labels.correlations] = (gradient * x)[labels.correlations] < 0
+        slopes = values.items[:, 0]
+        self._bounded = (space.free[:-2] & (~penalty.prior.covered if penalty else True))[labels.slopes]
+        self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & self._bounded
+        below, above = space.saturates
+        self._inward = np.where(below & above, gradient * x < 0, (below & (gradient > 0)) | (above & (gradient < 0)))
         # A coordinate that has reached its limit stops there, or it could not come back in time.
         spent = np.maximum(np.abs(gradient) * 1e-3, self.matrix.diagonal()) < 1e-11 * self.caps**-2
         self.moving: Bools = space.free & (self._inward | ~spent)
@@ -114,6 +118,7 @@ class Scoring:
         step = step / max(1, excess[edge:].max())
         rows, slopes = self._labels.item_rows(step), self._labels.item_rows(self._x)[:, 0]
         room = np.maximum(self._steepest - np.sign(rows[:, 0]) * slopes, 0.002 * self._steepest)
+        room[~self._bounded] = np.inf
         longest = self._labels.item_rows(np.abs(step) / (1.5 * self.caps)).max(1)
         rows /= np.maximum(1, np.maximum(longest, np.abs(rows[:, 0]) / room))[:, None]
         return step
@@ -122,7 +127,7 @@ class Scoring:
         return bool((np.abs(step) / self.caps).max() > _LONG)
 
 
-def item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInformation:
+def item_information(problem: Problem, space: Space, x: Floats, marginal: Marginal) -> ItemInformation:
     """Averaged over a smooth of where the subjects' traits lie."""
     blocks = list(zip(marginal.parts, marginal.layout.rows, strict=True))
     blocks = blocks[:: -(-len(blocks) // 8)]
@@ -139,8 +144,8 @@ def item_information(problem: Problem, x: Floats, marginal: Marginal) -> ItemInf
     sd = np.maximum(sd, (points[1] - points[0]) / 2)
     density = np.exp(-0.5 * np.minimum(((points[:, None] - mean) / sd) ** 2, 100)) @ (1 / sd)
     shares = density / density.sum()
-    expected = expected_information(problem.structure, marginal.values.items, problem.labels.sizes, points, shares)
+    expected = expected_information(problem.structure, marginal.values.items, problem.labels.categories, points, shares)
     matrices = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
-    reach = _caps(problem.labels, x) * _NEAR
+    reach = _caps(space, x) * _NEAR
     reach[problem.labels.sds[0] : -2] = 0.7  # items feel these only through the spread of the traits
     return ItemInformation(x, matrices, spread, problem.study.design.shape[1], reach)

@@ -17,13 +17,14 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     labels, structure = problem.labels, problem.structure
     given = filled(space.pinned, init)
     labels.check(given, "init")
-    stuck = np.concatenate([labels.sds, np.arange(0, labels.edge, labels.width)])
+    stuck = np.concatenate([labels.sds, labels.slopes, np.flatnonzero(labels.of_kind("c"))])
     for slot in stuck[(given[stuck] == 0) & space.estimated[stuck]]:
         raise ModelError(
             f'init gives "{labels.names[slot]}" the value 0, where the search can stall. Start it above 0.'
         )
     rows = labels.item_rows(given)
-    items = _standard_items(problem, np.sign(filled(rows[:, 0], labels.directions(given))), direction)
+    allowed = 1.0 * (space.limits.lower[labels.slopes] >= 0) - (space.limits.upper[labels.slopes] <= 0)
+    items = _standard_items(problem, np.sign(filled(rows[:, 0], labels.directions(given) + allowed)), direction)
 
     # The trait's spread and level, in the user's scale, follow from whatever is given.
     level, effects = structure.by_rank[0], list(structure.random)
@@ -48,7 +49,7 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
             if np.isfinite(with_given.values(x).latent).all():
                 break
         x[labels.correlations] = random.normal(0, 1.5, len(labels.pairs))
-    placed = ~np.isnan(rows[:, 1:]) & (rows[:, :1] != 0)
+    placed = labels.item_rows(~np.isnan(given) & labels.cuts)[:, 1:] & (rows[:, :1] != 0)
     is_open = (
         np.isnan(given[labels.means[level]]) and list(problem.model.latent.parameters.values())[level].init is None
     )
@@ -80,7 +81,9 @@ def _standard_items(problem: Problem, signs: Floats, direction: int) -> Floats:
     loadings *= direction * (np.sign(np.sign(loadings) @ signs) or majority(loadings))
     loadings = np.where(signs == 0, loadings, signs * np.abs(loadings))
     items = np.zeros((len(loadings), problem.labels.width))
-    counts = np.where(np.arange(problem.counts.shape[1]) <= problem.labels.sizes[:, None], problem.counts + 0.25, 1e-9)
+    counts = np.where(
+        np.arange(problem.counts.shape[1]) < problem.labels.categories[:, None], problem.counts + 0.25, 1e-9
+    )
     for group in problem.structure.groups:
         items[group.rows, 0], group.params(items)[:] = group.family.start(
             counts[group.rows, : group.categories], loadings[group.rows]

@@ -10,9 +10,9 @@ from jirt.inference.axes import Axes, axes_at
 from jirt.inference.estimate import Estimate
 from jirt.inference.information import Dense, Wide, observed_information
 from jirt.inference.objective import Evaluation, Progress
-from jirt.model.labels import Labels
 from jirt.model.space import Jacobian
 from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.intervals import position, within
 
 
 class Covariance(NamedTuple):
@@ -26,6 +26,11 @@ class Covariance(NamedTuple):
         variances[: self.blocks[..., 0].size] += self.blocks.diagonal(0, 1, 2).ravel()
         return variances
 
+    def along(self, slopes: Floats) -> Floats:
+        """The variances of quantities with these derivatives, [slot, quantity]."""
+        own = slopes[: self.blocks[..., 0].size].reshape(*self.blocks.shape[:2], -1)
+        return ((self.factor.T @ slopes) ** 2).sum(0) + (own * (self.blocks @ own)).sum((0, 1))
+
     def dense(self) -> Floats:
         matrix = self.factor @ self.factor.T
         index = np.arange(self.blocks[..., 0].size).reshape(self.blocks.shape[:2])
@@ -33,10 +38,45 @@ class Covariance(NamedTuple):
         return matrix
 
 
-@dataclass(frozen=True)
-class Uncertainty:
+class _Inverse(NamedTuple):
+    """Along the axes."""
+
+    blocks: Floats | None
+    factor: Floats
+    sandwich: Floats  # its factor
+    flat: Floats  # directions in which the likelihood does not fall
+
+
+class Spread(NamedTuple):
     covariances: dict[str, Covariance]  # "information" and "sandwich"
     singular: Bools  # by slot: the parameters that the information does not determine
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    axes: Axes
+    inverse: _Inverse
+
+    @np.errstate(all="ignore")  # what is not finite is reported by name
+    def of(self, values: Floats, jacobian: Jacobian) -> Spread:
+        """For quantities by slot with these derivatives."""
+        (blocks, factor, sandwich, flat), axes, own = self.inverse, self.axes, jacobian.items[..., :-2]
+        zero = np.zeros_like(own)
+        model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, axes, factor))
+        singular = (_carried(jacobian, axes, flat) ** 2).sum(1) > 1e-4 * model.variances()
+        robust = Covariance(zero, _carried(jacobian, axes, sandwich))
+        singular |= ~np.isfinite(values + model.variances() + robust.variances())
+        return Spread({"information": model, "sandwich": robust}, singular)
+
+    def moves(self, count: int, random: np.random.Generator) -> Floats:
+        """[draw, coordinate]: normal errors of the estimates, in opposite pairs."""
+        blocks, factor = self.inverse[:2]
+        moves = factor @ random.normal(size=(factor.shape[1], count // 2))
+        if blocks is not None:
+            sizes, directions = np.linalg.eigh(blocks)
+            own = directions @ (np.sqrt(np.abs(sizes))[..., None] * random.normal(size=(*sizes.shape, count // 2)))
+            moves[: sizes.size] += own.reshape(sizes.size, -1)
+        return self.axes.coordinates(np.hstack([moves, -moves])).T
 
 
 class Bounds(NamedTuple):
@@ -65,31 +105,12 @@ def bounds(point: Evaluation) -> Bounds:
     return Bounds(steep & space.estimated, edge & space.estimated, kept)
 
 
-@np.errstate(all="ignore")  # what is not finite is reported by name
+@np.errstate(all="ignore")
 def uncertainty(estimate: Estimate, progress: Progress) -> Uncertainty:
-    point = estimate.point
-    keep = bounds(point).kept
-    axes, (values, jacobian) = axes_at(point, keep), point.objective.space.reported(point.x)
+    keep = bounds(estimate.point).kept
+    axes = axes_at(estimate.point, keep)
     information = observed_information(estimate, axes, progress)
-    blocks, factor, sandwich, flat = (
-        _dense(information, keep) if isinstance(information, Dense) else _wide(information, keep)
-    )
-    own = jacobian.items[..., :-2]
-    zero = np.zeros_like(own)
-    model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, axes, factor))
-    singular = (_carried(jacobian, axes, flat) ** 2).sum(1) > 1e-4 * model.variances()
-    robust = Covariance(zero, _carried(jacobian, axes, sandwich))
-    singular |= ~np.isfinite(values + model.variances() + robust.variances())
-    return Uncertainty({"information": model, "sandwich": robust}, singular & point.objective.space.estimated)
-
-
-class _Inverse(NamedTuple):
-    """Along the axes."""
-
-    blocks: Floats | None
-    factor: Floats
-    sandwich: Floats  # its factor
-    flat: Floats  # directions in which the likelihood does not fall
+    return Uncertainty(axes, _dense(information, keep) if isinstance(information, Dense) else _wide(information, keep))
 
 
 def _is_flat(curvatures: Floats, squared_scores: Floats) -> Bools:
@@ -139,13 +160,9 @@ def _carried(jacobian: Jacobian, axes: Axes, factor: Floats) -> Floats:
     return np.concatenate([items.reshape(count * width, rank) + shared, jacobian.latent @ moves[count * width :]])
 
 
-def intervals(labels: Labels, estimates: Floats, errors: Floats, level: float) -> Floats:
-    """Wald intervals as [end, slot], on the log scale for positive parameters and Fisher's for correlations."""
-    widths = NormalDist().inv_cdf((1 + level) / 2) * errors * np.array([[-1], [1]])
-    ends = estimates + widths
-    with np.errstate(all="ignore"):
-        k = np.concatenate([labels.sds, labels.log_means])
-        ends[:, k] = estimates[k] * np.exp(widths[:, k] / estimates[k])
-        k = labels.correlations
-        ends[:, k] = np.tanh(np.arctanh(estimates[k]) + widths[:, k] / (1 - estimates[k] ** 2))
-    return np.where(errors == 0, estimates, ends)
+@np.errstate(all="ignore")
+def intervals(lower: Floats, upper: Floats, estimates: Floats, errors: Floats, level: float) -> Floats:
+    """Wald intervals as [end, parameter], on the log scale beside one limit and the logit between two."""
+    stretch = np.where(np.isfinite(lower) | np.isfinite(upper), 1 / (estimates - lower) + 1 / (upper - estimates), 1)
+    widths = NormalDist().inv_cdf((1 + level) / 2) * errors * stretch * np.array([[-1], [1]])
+    return np.where(errors == 0, estimates, within(position(estimates, lower, upper) + widths, lower, upper))

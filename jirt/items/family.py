@@ -1,14 +1,16 @@
 """What the engine needs from a kind of item."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
+from jirt.numerics.intervals import Limits
 
 Level = int | float | str
+Form = Literal["difficulty", "intercept"]
 Params = Float[Array, "item parameter"]
 Answers = Int[Array, "item ..."]
 Terms = tuple[Float[Array, "item ..."], ...]
@@ -24,7 +26,7 @@ class Constraint(ABC):
         """Parameters for a predictor that is `offset` above the user's. Any leading axes are a batch."""
 
     @abstractmethod
-    def coordinates(self, params: Floats) -> Floats:
+    def coordinates(self, params: Floats, slope: Floats, offset: Floats) -> Floats:
         """The inverse map."""
 
 
@@ -56,12 +58,22 @@ class Family(ABC):
         """Rough parameters for a standard trait, from category counts and each item's correlation with the trait."""
 
     @abstractmethod
-    def constraint(self, pinned: Floats, sizes: Ints) -> Constraint:
-        """The map that keeps the reported values in `pinned` (NaN where free) for items with `sizes` parameters."""
+    def constraint(self, pinned: Floats, sizes: Ints, limits: Limits) -> Constraint:
+        """The map that keeps the reported values in `pinned` (NaN where free) and the rest within `limits`, for items
+        with `sizes` parameters.
+        """
 
     @abstractmethod
     def report(self, params: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:
         """The values that the labels name."""
+
+    @abstractmethod
+    def from_report(self, reported: AnyArray, slope: AnyArray) -> AnyArray:
+        """The inverse of `report`, with no offset."""
+
+    def in_form(self, form: Form) -> "Family":
+        """The same probabilities, reported in this form if the family has it."""
+        return self
 
     @abstractmethod
     def directions(self, pinned: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The graded response model (Samejima 1969): link P(y > k) = intercept_k + eta = a (trait - b_k)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import Array
 
 from jirt.errors import ModelError
-from jirt.items.family import Answers, Constraint, Family, Level, Params, Start, Terms
+from jirt.items.bounded import BoundedCuts
+from jirt.items.family import Answers, Constraint, Family, Form, Level, Params, Start, Terms
 from jirt.items.ordered import FAR, OrderedIntercepts
 from jirt.numerics.arrays import AnyArray, Floats, Ints
+from jirt.numerics.intervals import Limits
 from jirt.numerics.links import log_normal_mass, log_sigmoids
 
 _LOGIT_PER_PROBIT = 1.702
@@ -25,7 +27,7 @@ class Graded(Family):
     """
 
     link: Literal["logit", "probit"] = "logit"
-    form: Literal["difficulty", "intercept"] = "difficulty"
+    form: Form = "difficulty"
 
     def __post_init__(self) -> None:
         if self.link not in ("logit", "probit"):
@@ -48,13 +50,24 @@ class Graded(Family):
         noise = np.sqrt(1 - loading**2) * (1.0 if self.link == "logit" else _LOGIT_PER_PROBIT)
         return Start(_LOGIT_PER_PROBIT * loading / noise, np.log(above / (1 - above)) / noise[:, None])
 
-    def constraint(self, pinned: Floats, sizes: Ints) -> Constraint:
-        if self.form == "intercept":
-            return OrderedIntercepts(pinned, sizes, lambda intercept, slope: intercept)
-        return OrderedIntercepts(pinned, sizes, lambda b, slope: -slope * b)
+    def constraint(self, pinned: Floats, sizes: Ints, limits: Limits) -> Constraint:
+        plain = OrderedIntercepts(pinned, sizes, self.from_report)
+        if not limits.finite.any():
+            return plain
+        if self.form == "difficulty":
+            return BoundedCuts(plain, pinned, sizes, limits, lambda slope: slope)
+        lower, upper, gap = limits
+        rising = Limits(np.where(gap, lower, -upper), np.where(gap, upper, -lower), gap)
+        return BoundedCuts(plain, -pinned, sizes, rising, lambda slope: 1)
 
     def report(self, params: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:
         return params + offset if self.form == "intercept" else -(params + offset) / slope
+
+    def from_report(self, reported: AnyArray, slope: AnyArray) -> AnyArray:
+        return reported if self.form == "intercept" else -slope * reported
+
+    def in_form(self, form: Form) -> "Graded":
+        return replace(self, form=form)
 
     def directions(self, pinned: Floats) -> Floats:
         later = pinned[:, 1:]

@@ -47,7 +47,7 @@ class OrderedIntercepts(Constraint):
             intercepts = xp.where(self._anchored, origin - drop, intercepts)
         return xp.where(self._exists, intercepts, -FAR)
 
-    def coordinates(self, params: Floats) -> Floats:
+    def coordinates(self, params: Floats, slope: Floats, offset: Floats) -> Floats:
         gaps = np.log(np.where(self._gaps, -np.diff(params, prepend=0), 1.0))
         gaps -= np.where(self._between, gaps[self._row, self._end], 0)
         return np.concatenate([params[:, :1], gaps[:, 1:]], axis=1)

@@ -55,17 +55,25 @@ def first_rule(problem: Problem, values: Values) -> Rule:
         if len(latent.coefficients) == 1
         else _REACH + max(2, np.abs(means - means.mean()).max() / latent.factor[0, 0])
     )
-    coarse = Grid(resolution(problem), reach)
+    needed = nodes_needed(problem, values, reach)
+    # On small data a finer grid costs less than the compilation that refining would.
+    least = 32 if problem.study.answers.size > 100_000 else 96
+    return Grid(round_up(max(needed, least), 8), reach) if needed <= _LARGEST_GRID else _coarsest(problem)
+
+
+def nodes_needed(problem: Problem, values: Values, reach: float) -> int:
+    """For a grid to resolve the narrowest posterior."""
+    latent, coarse = problem.structure.unpack(values.latent), Grid(resolution(problem), reach)
     points, widths = coarse.rule()
     unit = latent.scale * latent.factor[0, 0]
-    working = latent.scale * (means.mean() + latent.shift) + unit * points
-    information = expected_information(problem.structure, values.items, problem.labels.sizes, working, widths).trait
+    working = latent.scale * (latent.coefficients @ problem.mean_design + latent.shift) + unit * points
+    information = expected_information(
+        problem.structure, values.items, problem.labels.categories, working, widths
+    ).trait
     answers = problem.counts.sum(1)
     precision = 1 + unit**2 * problem.answers_by_subject.max() * (answers @ np.asarray(information)) / answers.sum()
     needed = coarse.nodes * (widths * np.sqrt(precision))[np.abs(points) < 0.6 * reach].max() / _SPACING
-    # On small data a finer grid costs less than the compilation that refining would.
-    least = 32 if problem.study.answers.size > 100_000 else 96
-    return Grid(round_up(max(int(needed), least), 8), reach) if needed <= _LARGEST_GRID else _coarsest(problem)
+    return int(np.fmin(needed, 1e9))
 
 
 def _coarsest(problem: Problem) -> Quadrature:
@@ -143,3 +151,14 @@ def settle(problem: Problem, best: Settled) -> Settled:
 def accurate_marginal(problem: Problem, values: Values) -> Settled:
     first = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
     return settle(problem, Settled(first, np.inf))
+
+
+def accurate_for_each(problem: Problem, values: Values) -> Marginal:
+    """Under the coarsest rule that gives every subject's log-likelihood to 0.01, or else the finest there is."""
+    result = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
+    while (rule := checking_rule(problem, result)) is not None:
+        check = marginal(problem, values, rule, result)
+        if not np.abs(check.by_subject("loglik") - result.by_subject("loglik")).max() > 0.01:
+            break
+        result = marginal(problem, values, finer_rule(problem, result) or rule) if isinstance(rule, Grid) else check
+    return result

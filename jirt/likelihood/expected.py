@@ -21,15 +21,25 @@ class Expected(NamedTuple):
 
 
 @program
-def expected_information(structure: Structure, items: Array, sizes: Array, working: Points, shares: Points) -> Expected:
-    """`shares` of the answers are given at the `working` traits. Items have `sizes` + 1 categories."""
-    parts = [_of_group(group, items[group.rows], sizes[group.rows], working, shares) for group in structure.groups]
+def expected_information(
+    structure: Structure, items: Array, categories: Array, working: Points, shares: Points
+) -> Expected:
+    """`shares` of the answers are given at the `working` traits. Each item has so many `categories`."""
+    parts = [_of_group(group, items[group.rows], categories[group.rows], working, shares) for group in structure.groups]
     return Expected(*map(jnp.concatenate, zip(*parts, strict=True)))
 
 
-def _of_group(group: Group, own: Array, sizes: Array, working: Points, shares: Points) -> Expected:
-    log_probs, scores = slopes_of(lambda columns: tabulate(group, columns.T, working), own.T)
-    probs = jnp.where(np.arange(group.categories)[None, :, None] <= sizes[:, None, None], jnp.exp(log_probs), 0)
-    by_trait = jax.jvp(lambda working: tabulate(group, own, working), (working,), (jnp.ones_like(working),))[1]
+def _of_group(group: Group, own: Array, categories: Array, working: Points, shares: Points) -> Expected:
+    scores = slopes_of(lambda columns: tabulate(group, columns.T, working), own.T)[1]
+    probs, information = item_curves(group, own, categories, working)
     weighted = scores * (probs * shares[None, None])[None]
-    return Expected(jnp.einsum("ajkn,bjkn->jab", weighted, scores), (probs * by_trait**2).sum(1))
+    return Expected(jnp.einsum("ajkn,bjkn->jab", weighted, scores), information)
+
+
+def item_curves(
+    group: Group, own: Array, categories: Array, working: Points
+) -> tuple[Float[Array, "item category node"], Float[Array, "item node"]]:
+    """Each category's probability, and each item's information about the working trait."""
+    log_probs, by_trait = jax.jvp(lambda working: tabulate(group, own, working), (working,), (jnp.ones_like(working),))
+    probs = jnp.where(np.arange(group.categories)[None, :, None] < categories[:, None, None], jnp.exp(log_probs), 0)
+    return probs, (probs * by_trait**2).sum(1)

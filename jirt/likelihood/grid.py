@@ -14,6 +14,7 @@ from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.model.structure import Group, Structure, Values
 
 Points = Float[Array, " node"]
+Nodes = tuple[Points, Points, Float[Array, " coefficient"]]
 _ROWS = 320  # items times categories in one product, which keeps its table in cache
 
 
@@ -27,7 +28,7 @@ def tabulate(group: Group, own: Float[Array, "item value"], working: Points) -> 
 def integrate_on_grid(
     setting: tuple[Structure, bool],
     values: Values,
-    rule: tuple[Points, Points, Float[Array, " coefficient"]],
+    rule: Nodes,
     block: Block,
 ) -> tuple[Totals, Posteriors]:
     """The gradient of the block's log-likelihood, and each subject's part.
@@ -35,32 +36,11 @@ def integrate_on_grid(
     `setting` also says whether every visit has all its answers or none. `rule` has points in prior SDs, their widths,
     and the covariates on whose mean the grid is centred.
     """
-    (structure, complete), (points, widths, middle) = setting, rule
-
-    def prior(latent: Array, design: Array) -> tuple[Array, Array]:
-        """The working trait's mean and SD."""
-        parts = structure.unpack(latent)
-        return parts.scale * ((parts.coefficients * design).sum(0) + parts.shift), parts.scale * parts.factor[0, 0]
-
-    def frame(shared: Array, own: Array) -> tuple[Array, Array]:
-        """A subject's standard normal effect at point x is offset + ratio * x, where the ratio is 1."""
-        (centre, unit), (mean, sd) = prior(shared, middle), prior(own, block.design)
-        return (centre - mean) / sd, unit / sd
-
-    def answers(values: Values) -> Float[Array, "node subject"]:
-        centre, unit = prior(values.latent, middle)
-        first, *rest = (
-            _log_likelihoods(
-                group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points
-            )
-            for group in structure.groups
-        )
-        return sum(rest, first)
-
+    structure, (points, _, middle) = setting[0], rule
     own = jnp.broadcast_to(values.latent[:, None], (len(values.latent), block.design.shape[1]))
-    (offset, _), through_frame = jax.vjp(frame, values.latent, own)
-    joint, through_answers = jax.vjp(answers, values)
-    joint += jnp.log(widths / math.sqrt(2 * math.pi))[:, None] - (offset[None] + points[:, None]) ** 2 / 2
+    (offset, _), through_frame = jax.vjp(partial(_frame, structure, middle, block), values.latent, own)
+    joint, through_answers = jax.vjp(partial(_answers, setting, rule, block), values)
+    joint += _log_weights(rule, offset)
     top = joint.max(0)
     density = jnp.exp(joint - top[None])
     ends = np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)
@@ -76,6 +56,57 @@ def integrate_on_grid(
     trait = jnp.stack([parts.coefficients @ middle + parts.factor[0, 0] * mean, parts.factor[0, 0] * sd])[:, None]
     traits = jnp.broadcast_to(trait[:, :, None], (2, 1, *block.times.shape))
     return totals, Posteriors(top + jnp.log(mass), lost, traits, trait, None, None)
+
+
+def joint_on_grid(
+    setting: tuple[Structure, bool], values: Values, rule: Nodes, block: Block
+) -> Float[Array, "node subject"]:
+    """The logarithms of the terms whose sum is each subject's marginal likelihood."""
+    offset = _frame(setting[0], rule[2], block, values.latent, values.latent[:, None])[0]
+    return _answers(setting, rule, block, values) + _log_weights(rule, offset)
+
+
+def effects_on_grid(
+    setting: tuple[Structure, bool], values: Values, rule: Nodes, block: Block, uniforms: Float[Array, "2 subject"]
+) -> Float[Array, "effect subject"]:
+    """A draw from each posterior: one of the nodes, after each subject's have slid by a random share of the spacing."""
+    t = uniforms[:1]
+    cubic = [-t * (t - 1) * (t - 2) / 6, (t * t - 1) * (t - 2) / 2, -t * (t + 1) * (t - 2) / 2, t * (t * t - 1) / 6]
+    joint, points = (
+        sum((weight * table[k : len(table) - 3 + k] for k, weight in enumerate(cubic)), jnp.zeros(()))
+        for table in (joint_on_grid(setting, values, rule, block), rule[0][:, None])
+    )
+    below = lax.associative_scan(jnp.add, jax.nn.softmax(joint, axis=0))
+    chosen = jnp.take_along_axis(points, (below[:-1] < uniforms[1:]).sum(0, keepdims=True), 0)
+    return chosen + _frame(setting[0], rule[2], block, values.latent, values.latent[:, None])[0][None]
+
+
+def _prior(structure: Structure, latent: Array, design: Array) -> tuple[Array, Array]:
+    """The working trait's mean and SD."""
+    parts = structure.unpack(latent)
+    return parts.scale * ((parts.coefficients * design).sum(0) + parts.shift), parts.scale * parts.factor[0, 0]
+
+
+def _frame(structure: Structure, middle: Array, block: Block, shared: Array, own: Array) -> tuple[Array, Array]:
+    """A subject's standard normal effect at point x is offset + ratio * x, where the ratio is 1."""
+    (centre, unit), (mean, sd) = _prior(structure, shared, middle), _prior(structure, own, block.design)
+    return (centre - mean) / sd, unit / sd
+
+
+def _log_weights(rule: Nodes, offset: Array) -> Float[Array, "node subject"]:
+    return jnp.log(rule[1] / math.sqrt(2 * math.pi))[:, None] - (offset[None] + rule[0][:, None]) ** 2 / 2
+
+
+def _answers(
+    setting: tuple[Structure, bool], rule: Nodes, block: Block, values: Values
+) -> Float[Array, "node subject"]:
+    (structure, complete), (points, _, middle) = setting, rule
+    centre, unit = _prior(structure, values.latent, middle)
+    first, *rest = (
+        _log_likelihoods(group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points)
+        for group in structure.groups
+    )
+    return sum(rest, first)
 
 
 def _log_likelihoods(

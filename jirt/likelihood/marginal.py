@@ -71,8 +71,9 @@ def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal 
     return Marginal(values, rule, layout, parts), totals
 
 
-def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None) -> Marginal:
-    if isinstance(rule, Quadrature) and work(problem, rule) > _WORTH_A_PROGRAM:
+def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None, passes: int = 1) -> Marginal:
+    """`passes` is how many such calls there will be."""
+    if isinstance(rule, Quadrature) and passes * work(problem, rule) > _WORTH_A_PROGRAM:
         return _adaptively(_adaptive_value, problem, values, rule, near)[0]
     return differentiated(problem, values, rule, near)[0]
 

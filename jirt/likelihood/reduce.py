@@ -1,13 +1,19 @@
-"""The one loop over blocks of subjects. It alone knows how work is spread over the machine."""
+"""The loops over blocks of subjects and over chains. They alone know how work is spread over the machine."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from jirt.numerics.compiled import program, to_device
 
 Total = TypeVar("Total")
 Part = TypeVar("Part")
@@ -42,3 +48,47 @@ def _combined(results: Any) -> tuple[Any, list[Any]]:
         total = jax.tree.map(np.add, total, more) if parts else more
         parts += some
     return total, parts
+
+
+def stacked(*by_block: Sequence[Any]) -> list[Any]:
+    """The blocks' arguments for `sum_blocks`: a stack for each run of blocks with one shape."""
+    runs = groupby(zip(*by_block, strict=True), lambda arguments: [leaf.shape for leaf in jax.tree.leaves(arguments)])
+    return [to_device(jax.tree.map(lambda *leaves: np.stack(leaves), *run), 0) for _, run in runs]
+
+
+def sum_blocks(term: Callable[[Any, Any, Any], Array], shared: Any, own: Any, stack: Any) -> Array:
+    """Inside a program, the sum of `term` over a stack, with first derivatives in `shared` and the blocks' `own`.
+
+    Each block is differentiated while it is still in cache, so memory does not grow with their number.
+    """
+    if len(jax.tree.leaves(stack)[0]) == 1:
+        return term(shared, *jax.tree.map(lambda leaf: leaf[0], (own, stack)))
+    held = lax.stop_gradient((shared, own))
+
+    def add(total: Any, block: tuple[Any, Any]) -> tuple[Any, Any]:
+        value, (by_shared, by_own) = jax.value_and_grad(term, (0, 1))(held[0], *block)
+        return jax.tree.map(jnp.add, total, (value, by_shared)), by_own
+
+    zeros = jax.tree.map(jnp.zeros_like, (0.0, shared))
+    (value, by_shared), by_own = lax.scan(add, zeros, (held[1], stack))
+    changes = jax.tree.map(lambda slope, x, at: jnp.vdot(slope, x - at), (by_shared, by_own), (shared, own), held)
+    return value + sum(jax.tree.leaves(changes))
+
+
+def each_alike(function: Callable[..., Part]) -> Callable[..., Part]:
+    """A `program` that is mapped over the first axis of its last argument: a thread a core, or all at once on a GPU."""
+
+    def batched(description: Any, *arguments: Any) -> Part:
+        return jax.vmap(partial(function, description, *arguments[:-1]))(arguments[-1])
+
+    one, together = program(function), program(batched)
+
+    def run(*arguments: Any) -> Part:
+        if jax.default_backend() != "cpu":
+            return jax.tree.map(np.asarray, together(*arguments))
+        count = len(jax.tree.leaves(arguments[-1])[0])
+        members = [jax.tree.map(lambda leaf, k=k: leaf[k], arguments[-1]) for k in range(count)]
+        results = reduce_blocks(lambda member: (None, one(*arguments[:-1], member)), members)[1]
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+
+    return run

@@ -49,8 +49,10 @@ class Encoding:
         return Study(answers, data.subject, data.times, visit_covariates(self.structure.path.covariates, data), design)
 
 
-def learn_encoding(model: Model, data: Data, params: Given) -> Encoding:
-    """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them."""
+def learn_encoding(model: Model, data: Data, params: Given, keep_unseen: bool = False) -> Encoding:
+    """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them.
+    So do all declared categories with `keep_unseen`, which needs priors on the cut-offs.
+    """
     given, calibrated = [*model.fixed, *params], {**model.fixed.levels, **params.levels}
     named, names_all = named_cuts(given, data.items), any(kind in given for kind in CUT_KINDS)
     families = _families(model, data.items)
@@ -61,8 +63,8 @@ def learn_encoding(model: Model, data: Data, params: Given) -> Encoding:
         seen = declared
         if 0 in counts[j][: len(declared)]:
             seen = tuple(level for level, count in zip(declared, counts[j], strict=False) if count)
-        levels = seen
-        if item in named or (names_all and len(seen) == 1):
+        levels = declared if keep_unseen and seen else seen
+        if (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
             levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, {}))
         if len(levels) < 2:
             (constant if levels else empty).append(item)
@@ -77,8 +79,10 @@ def learn_encoding(model: Model, data: Data, params: Given) -> Encoding:
 
     groups: list[Group] = []
     for family, members in kept.items():
-        start, widest = groups[-1].stop if groups else 0, max((levels for _, levels in members), key=len)
-        groups.append(Group(family, start, start + len(members), len(family.labels("", widest)), len(widest)))
+        start, (j, widest) = groups[-1].stop if groups else 0, max(members, key=lambda member: len(member[1]))
+        groups.append(
+            Group(family, start, start + len(members), len(family.labels(data.items[j], widest)), len(widest))
+        )
     places, all_levels = zip(*(member for members in kept.values() for member in members), strict=True)
     parameters = list(model.latent.parameters.values())
     designs = tuple(learn_design(parameter.formula, data, given) for parameter in parameters)

@@ -75,7 +75,7 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
     """At one sitting with no covariates, the data are a table of answer patterns."""
     alike = len(study.subject) == study.design.shape[1] and len(study.design) == len(labels.means)
     if alike and len(labels.items) < 4 and not (np.ptp(study.times) or study.covariates.size):
-        cells = math.prod((labels.sizes + 1).tolist()) - 1
+        cells = math.prod(labels.categories.tolist()) - 1
         if estimated.sum() > cells:
             raise ModelError(
                 f"The model is not identified: it has {estimated.sum()} free parameters, but one sitting of "

@@ -8,6 +8,7 @@ from jirt.errors import ModelError
 from jirt.items.family import Family
 from jirt.items.graded import Graded
 from jirt.latent.trajectory import Static, Trajectory
+from jirt.model.distributions import checked_priors
 from jirt.model.given import Given
 
 
@@ -20,6 +21,7 @@ class Model:
         latent: the trait's trajectory; `Static()` by default.
         scale: "auto" pins the baseline's mean to 0 and its SD to 1, except what `fixed` already identifies.
             "anchor" pins the first item's slope to 1 and its first cut-off to 0.
+        priors: NumPyro distributions by label, or "weak" for a ready set. With priors, `fit` finds the posterior mode.
         fixed: values to hold, by label. A bare "a" means every slope.
     """
 
@@ -27,6 +29,7 @@ class Model:
     latent: Trajectory
     _: KW_ONLY
     scale: Literal["auto", "anchor"]
+    priors: Mapping[str, Any] | Literal["weak"]
     fixed: Given
 
     def __init__(
@@ -35,6 +38,7 @@ class Model:
         latent: Trajectory | None = None,
         *,
         scale: Literal["auto", "anchor"] = "auto",
+        priors: Mapping[str, Any] | Literal["weak"] | None = None,
         fixed: Any = None,
     ) -> None:
         for family in items.values() if isinstance(items, Mapping) else [items]:
@@ -51,6 +55,7 @@ class Model:
             items=dict(items) if isinstance(items, Mapping) else items,
             latent=latent or Static(),
             scale=scale,
+            priors=checked_priors(priors),
             fixed=Given(fixed, "fixed"),
         )
 

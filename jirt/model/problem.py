@@ -5,22 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from jirt.data.blocks import Layout, Study, lay_out
+from jirt.data.blocks import Layout, Study, distinct, lay_out
 from jirt.data.coding import tally
 from jirt.data.table import Data, require_data
 from jirt.errors import ModelError, listing
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
 from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items
+from jirt.model.keys import covers_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
+from jirt.model.prior import Prior
 from jirt.model.probe import Typical, typical_parameters
 from jirt.model.space import Space
 from jirt.model.structure import Structure, Values
+from jirt.model.weak import weak_priors
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
+_PATTERN_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,12 @@ class Problem:
             )
         return self._layouts[grid]
 
+    @cached_property
+    def patterns(self) -> tuple[Layout, Ints]:
+        """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
+        study, counts = distinct(self.study)
+        return lay_out(study, _PATTERN_CELLS), counts
+
     def with_data(self, data: Data) -> "Problem":
         """The same coding and labels, on another table."""
         return replace(self, data=data, study=self.encoding.study(data), _layouts={})
@@ -93,8 +103,11 @@ class Problem:
         known[logs] = np.log(known[logs])
         return typical_parameters(self.structure, self.layout(), self.study.times, known)
 
-    def space(self, typical: Typical) -> tuple[Space, list[str]]:
-        """The space to estimate in, identified by the model's choice of scale, and what may surprise in it."""
+    def space(self, typical: Typical, weak: bool = False) -> tuple[Space, Prior | None, list[str]]:
+        """The space to estimate in, identified by the model's choice of scale; its prior; and what may surprise in it.
+
+        With `weak`, parameters that have no prior get the weak one.
+        """
         labels, notes = self.labels, []
         symmetry = Symmetry(labels, self.fixed, self.study, self.layout(), typical)
         symmetry.refuse_redundancy()
@@ -105,7 +118,8 @@ class Problem:
                 'scale="anchor" restricts this model, since the course or the fixed values already set the origin or '
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
-        space = Space(labels, pinned)
+        prior = self._prior(pinned, weak)
+        space = Space(labels, pinned, prior and prior.limits)
         main = labels.sds[labels.structure.main_effect]
         unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
         if unit_moved and labels.item_rows(space.estimated)[:, 0].any():
@@ -113,15 +127,26 @@ class Problem:
                 f"{labels.names[main]} is estimated, since the fixed values can set the trait's unit. "
                 f"To make them a restriction on the usual scale, fix {labels.names[main]} at 1 as well."
             )
-        refuse_too_few_items(labels, space.estimated, self.study)
-        return space, notes
+        refuse_too_few_items(labels, space.estimated & (True if prior is None else ~prior.covered), self.study)
+        return space, prior, notes
 
-    def values_at(self, params: Given) -> Values:
-        """`params` must give every value that the model does not."""
+    def _prior(self, pinned: Floats, weak: bool) -> Prior | None:
+        labels, priors = self.labels, self.model.priors
+        estimated = np.isnan(pinned) & labels.exists
+        chosen = {} if isinstance(priors, str) else resolved(priors, labels, estimated)
+        if not (weak or priors == "weak") or len(chosen) == estimated.sum():
+            return Prior(labels, pinned, chosen) if chosen else None
+        ready = weak_priors(labels, pinned, self.study, self.typical(self.fixed))
+        rest = {slot: one for slot, one in ready.priors.items() if estimated[slot]}
+        return Prior(labels, pinned, rest | chosen, ready.slope_scale)
+
+    def values_at(self, params: Given, role: str = "params") -> Values:
+        return values_of(self.labels, self.completed(params, role))
+
+    def completed(self, params: Given, role: str = "params") -> Floats:
+        """By slot. `params` must give every value that the model does not."""
         labels = self.labels
-        given = self._overlaid(
-            self.fixed, labels.vector(params, "params", ~np.isnan(self.fixed)), "params", "the model"
-        )
+        given = self._overlaid(self.fixed, labels.vector(params, role, ~np.isnan(self.fixed)), role, "the model")
         if np.isnan(given[labels.exists]).any():
             pins = anchor_pins(labels)
             if self.model.scale == "auto":
@@ -134,10 +159,10 @@ class Problem:
             given = filled(given, pins)
         if absent := labels.named(np.isnan(given)):
             raise ModelError(
-                f"params has no value for {listing(absent)}. Give every parameter that the model does not fix."
+                f"{role} has no value for {listing(absent)}. Give every parameter that the model does not fix."
             )
-        labels.check(given, "params")
-        return checked_values(Space(labels, given), np.zeros(len(given) + 2), "params")
+        labels.check(given, role)
+        return given
 
     def _overlaid(self, held: Floats, given: Floats, role: str, holder: str) -> Floats:
         for slot in np.flatnonzero(np.abs(held - given) > 1e-9 * np.abs(held)):
@@ -162,8 +187,14 @@ def checked_values(space: Space, x: Floats, role: str) -> Values:
     return values
 
 
-def join(model: Model, data: Data, params: Given | None = None) -> Problem:
+def values_of(labels: Labels, labelled: Floats) -> Values:
+    return checked_values(Space(labels, labelled), np.zeros(len(labelled) + 2), "params")
+
+
+def join(model: Model, data: Data, params: Given | None = None, *, weak: bool = False) -> Problem:
+    """Without `params`, categories that nobody chose are kept if they have priors: the model's, or `weak` ones."""
     require_model(model)
     require_data(data)
-    encoding = learn_encoding(model, data, params or Given(None, "params"))
+    keep_unseen = params is None and (weak or covers_cuts(model.priors))
+    encoding = learn_encoding(model, data, params or Given(None, "params"), keep_unseen)
     return Problem(model, data, encoding, Labels(encoding, model.latent.correlated), encoding.study(data))

@@ -7,13 +7,16 @@ slowest direction of a fit, and they keep the items' coordinates in standard uni
 The maps take NumPy arrays, where complex steps give exact derivatives with nothing to compile, or JAX tracers.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from jirt.model.labels import Labels
-from jirt.model.structure import Values
+from jirt.model.structure import Group, Values
 from jirt.numerics.arrays import AnyArray, Bools, Floats
+from jirt.numerics.intervals import Limits, larger, position, within
 
 _STEP = 1e-100
 
@@ -30,63 +33,84 @@ class Jacobian(NamedTuple):
 
 
 class Space:
-    def __init__(self, labels: Labels, pinned: Floats) -> None:
+    def __init__(self, labels: Labels, pinned: Floats, limits: Limits | None = None) -> None:
         self.labels, self.pinned, self.structure = labels, pinned, labels.structure
-        rows = labels.item_rows(pinned)
+        self.limits = limits = limits or labels.domain
+        rows, item_limits = labels.item_rows(pinned), Limits(*map(labels.item_rows, limits))
         self._slope_is_free, self._slopes = np.isnan(rows[:, :1]), np.nan_to_num(rows[:, :1])
-        self._constraints = [
-            group.family.constraint(group.params(rows), labels.sizes[group.rows]) for group in self.structure.groups
-        ]
+        self._slope_limits = Limits(*(part[:, :1] for part in item_limits))
+        self._constraints = {
+            g: g.family.constraint(g.params(rows), labels.sizes[g.rows], Limits(*map(g.params, item_limits)))
+            for g in self.structure.groups
+        }
         self.free: Bools = np.append(np.isnan(pinned) & labels.exists, [False, False])
-        for group, constraint in zip(self.structure.groups, self._constraints, strict=True):
+        for group, constraint in self._constraints.items():
             group.params(labels.item_rows(self.free))[:] = constraint.free
         self.free[-2:] = self.free[: labels.edge].any()
-        self._latent = pinned[labels.edge :].copy()
-        self._latent[labels.log_means - labels.edge] = np.log(pinned[labels.log_means])
+        latent = np.stack([pinned, limits.lower, limits.upper])
+        with np.errstate(divide="ignore"):
+            latent[:, labels.log_means] = np.log(latent[:, labels.log_means])
+        self._latent, self._lower, self._upper = latent[:, labels.edge :]
 
     @property
     def estimated(self) -> Bools:
         """By slot, the parameters that are not pinned."""
         return np.isnan(self.pinned) & self.labels.exists
 
+    @cached_property
+    def is_confined(self) -> Bools:
+        """By slot, where priors allow less than the model does."""
+        domain = self.labels.domain
+        return (self.limits.lower > domain.lower) | (self.limits.upper < domain.upper)
+
+    @cached_property
+    def saturates(self) -> Bools:
+        """[below or above, coordinate]: where going on for ever only nears a limit. Cut-offs are left out."""
+        labels = self.labels
+        items = np.isfinite(self.limits[:2]) & ~labels.cuts
+        ends = [items[:, : labels.edge], np.isfinite([self._lower, self._upper]), np.zeros((2, 2), bool)]
+        return np.concatenate(ends, axis=1)
+
     def values(self, x: AnyArray) -> Values:
-        rest = x[self.labels.edge :]
+        rest = x[..., self.labels.edge :]
         return Values(self._item_values(self.labels.item_rows(x), rest), self._latent_values(rest))
 
     def linearised(self, x: Floats) -> tuple[Values, Jacobian]:
         items, item_rest, rest = self._stepped(x)
         return _parts(self._item_values(items, item_rest), self._latent_values(rest))
 
-    def reported(self, x: Floats) -> tuple[Floats, Jacobian]:
-        """The labelled values by slot, and their derivatives."""
+    def labelled(self, x: AnyArray) -> Values:
+        """The values that the labels name: the items' rows, and the trajectory's slots."""
+        rest = x[..., self.labels.edge :]
+        return Values(self._labelled_items(self.labels.item_rows(x), rest), self._labelled_latent(rest))
+
+    @np.errstate(all="ignore")
+    def reported(self, x: Floats, change: Callable[[AnyArray], AnyArray] | None = None) -> tuple[Floats, Jacobian]:
+        """The labelled values by slot, after any `change` to each item's row, and their derivatives."""
         items, item_rest, rest = self._stepped(x)
-        working = self._item_values(items, item_rest)
-        slope, offset = _in_user_scale(working[..., :1], item_rest)
-        rows = np.zeros_like(working)
-        rows[..., :1] = slope
-        with np.errstate(all="ignore"):
-            for group in self.structure.groups:
-                group.params(rows)[:] = group.family.report(
-                    group.params(working), group.slopes(slope), group.slopes(offset)
-                )
-        coefficients, sds, root = self._latent_parts(rest)
-        correlations = [sum(root[i][k] * root[j][k] for k in range(j + 1)) for i, j in self.labels.pairs]
-        latent = np.concatenate([coefficients, np.stack([*sds, *correlations], -1)], -1)
-        logs = self.labels.log_means - self.labels.edge
-        latent[:, logs] = np.exp(latent[:, logs])
-        values, jacobian = _parts(np.where(self.labels.item_rows(self.labels.exists), rows, 0), latent)
-        return np.where(np.isnan(self.pinned), np.append(values.items, values.latent), self.pinned), jacobian
+        pins = self.labels.item_rows(self.pinned)
+        rows = np.where(np.isnan(pins), self._labelled_items(items, item_rest), pins)
+        latent = np.where(np.isnan(self._latent), self._labelled_latent(rest), self.pinned[self.labels.edge :])
+        values, jacobian = _parts(change(rows) if change else rows, latent)
+        return np.append(values.items, values.latent), jacobian
 
     def coordinates(self, values: Values) -> Floats:
-        """The inverse of `values`, for values that keep the pins."""
-        rows = values.items.copy()
-        for group, constraint in zip(self.structure.groups, self._constraints, strict=True):
-            group.params(rows)[:] = constraint.coordinates(group.params(values.items))
-        latent = self.structure.unpack(values.latent)
+        """The inverse of `values`, for values that keep the pins. Those beyond a limit are brought inside."""
+        latent, rows, limits = self.structure.unpack(values.latent), values.items.copy(), self._slope_limits
+        rest = np.array([latent.shift, np.log(latent.scale)])
+        if limits.finite.any():
+            inside = position(rows[:, :1] * latent.scale, limits.lower, limits.upper) - rest[-1]
+            rows[:, :1] = np.where(limits.finite, inside, rows[:, :1])
+        slope, offset = _in_user_scale(self.working_slopes(rows, rest), rest)
+        for g, constraint in self._constraints.items():
+            g.params(rows)[:] = constraint.coordinates(g.params(values.items), g.slopes(slope), g.slopes(offset))
         left = np.sqrt((latent.factor[:, ::-1] ** 2).cumsum(1)[:, ::-1]) + 1e-300
+        plain = np.concatenate([latent.coefficients, left[:, 0]])
         partial = np.clip([latent.factor[i, j] / left[i, j] for i, j in self.labels.pairs], -1 + 1e-12, 1 - 1e-12)
-        parts = [rows.ravel(), latent.coefficients, np.log(left[:, 0]), np.arctanh(partial)]
-        return np.concatenate([*parts, [latent.shift, np.log(latent.scale)]])
+        # For a confined correlation this is exact only in the first column, and elsewhere good for a start.
+        placed = position(np.append(plain, partial), self._lower, self._upper)
+        placed[len(plain) :] /= 2
+        return np.concatenate([rows.ravel(), placed, rest])
 
     def _stepped(self, x: Floats) -> tuple[AnyArray, AnyArray, AnyArray]:
         """Batches of complex steps. Items do not depend on each other, so one step serves them all."""
@@ -95,39 +119,67 @@ class Space:
         items = self.labels.item_rows(x) + steps[:, None, :width]
         return items, rest[-2:] + steps[:, width:], rest + 1j * _STEP * np.eye(len(rest))
 
+    def working_slopes(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
+        xp, limits = rows.__array_namespace__(), self._slope_limits
+        slopes, log_scale = rows[..., :1], rest[..., -1, None, None]
+        if limits.finite.any():
+            confined = within(slopes + log_scale, limits.lower, limits.upper)
+            slopes = xp.where(limits.finite, confined * xp.exp(-log_scale), slopes)
+        return xp.where(self._slope_is_free, slopes, self._slopes * xp.exp(-log_scale))
+
     def _item_values(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
-        xp = rows.__array_namespace__()
-        pinned = self._slopes * xp.exp(-rest[..., -1, None, None])
-        working = xp.where(self._slope_is_free, rows[..., :1], pinned)
+        working = self.working_slopes(rows, rest)
         slope, offset = _in_user_scale(working, rest)
-        parts = []
-        for group, constraint in zip(self.structure.groups, self._constraints, strict=True):
-            params = constraint(group.params(rows), group.slopes(slope), group.slopes(offset))
-            padding = xp.zeros_like(rows[..., group.rows, 1 + group.width :])
-            parts.append(xp.concatenate([group.slopes(working), params, padding], axis=-1))
-        return xp.concatenate(parts, axis=-2)
+
+        def params_of(group: Group) -> AnyArray:
+            return self._constraints[group](group.params(rows), group.slopes(slope), group.slopes(offset))
+
+        return self.labels.by_family(working, params_of)
+
+    def _labelled_items(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
+        labels, working = self.labels, self._item_values(rows, rest)
+        slope, offset = _in_user_scale(working[..., :1], rest)
+        reported = labels.by_family(
+            slope, lambda g: g.family.report(g.params(working), g.slopes(slope), g.slopes(offset))
+        )
+        return rows.__array_namespace__().where(labels.item_rows(labels.exists), reported, 0)
+
+    def _labelled_latent(self, rest: AnyArray) -> AnyArray:
+        xp, labels = rest.__array_namespace__(), self.labels
+        coefficients, sds, root = self._latent_parts(rest)
+        if len(labels.log_means):
+            logs = np.isin(np.arange(coefficients.shape[-1]), labels.log_means - labels.edge)
+            coefficients = xp.where(logs, xp.exp(xp.where(logs, coefficients, 0)), coefficients)
+        correlations = [sum(root[i][k] * root[j][k] for k in range(j + 1)) for i, j in labels.pairs]
+        return xp.concatenate([coefficients, xp.stack([*sds, *correlations], -1)], -1)
 
     def _latent_parts(self, rest: AnyArray) -> tuple[AnyArray, list[AnyArray], list[list[AnyArray]]]:
         """Coefficients, SDs, and the Cholesky factor of the correlations, built from partial correlations."""
         xp = rest.__array_namespace__()
         count, effects, pins = len(self.structure.owners), len(self.structure.random), self._latent
-        coefficients = xp.where(np.isnan(pins[:count]), rest[..., :count], pins[:count])
+        own = slice(count + effects)
+        plain = xp.where(np.isnan(pins[own]), within(rest[..., own], self._lower[own], self._upper[own]), pins[own])
         zero = 0 * rest[..., 0]
-        sds = [xp.exp(rest[..., k]) if np.isnan(pins[k]) else zero + pins[k] for k in range(count, count + effects)]
         root = [[zero] * effects for _ in range(effects)]
         slots = iter(range(count + effects, len(pins)))
         for i, row in enumerate(root):
             left = zero + 1
             for j in range(i if self.labels.pairs else 0):
-                if np.isnan(pins[slot := next(slots)]):
-                    row[j] = xp.tanh(rest[..., slot]) * xp.sqrt(left)
-                    left = left / xp.cosh(rest[..., slot]) ** 2
-                else:
-                    row[j] = (pins[slot] - sum(row[k] * root[j][k] for k in range(j))) / root[j][j]
+                slot = next(slots)
+                explained = sum(row[k] * root[j][k] for k in range(j))
+                if not np.isnan(pins[slot]):
+                    row[j] = (pins[slot] - explained) / root[j][j]
                     left = left - row[j] ** 2
                     left = xp.where(xp.real(left) < 0, np.nan, left)  # pins that no correlation matrix has
+                elif self._upper[slot] - self._lower[slot] < 2:
+                    low, high = ((end[slot] - explained) / root[j][j] for end in (self._lower, self._upper))
+                    row[j] = within(2 * rest[..., slot], larger(-xp.sqrt(left), low), -larger(-xp.sqrt(left), -high))
+                    left = left - row[j] ** 2
+                else:
+                    row[j] = xp.tanh(rest[..., slot]) * xp.sqrt(left)
+                    left = left / xp.cosh(rest[..., slot]) ** 2
             row[i] = xp.sqrt(left)
-        return coefficients, sds, root
+        return plain[..., :count], [plain[..., count + k] for k in range(effects)], root
 
     def _latent_values(self, rest: AnyArray) -> AnyArray:
         xp = rest.__array_namespace__()

@@ -75,17 +75,19 @@ class Structure:
         factor = latent[count:-2].reshape(effects, effects, *latent.shape[1:])
         return Latent(latent[:count], factor, latent[-2], latent[-1])
 
+    def means(self, coefficients: AnyArray, design: AnyArray) -> list[AnyArray]:
+        """Each parameter's mean for each subject, or its logarithm's. Both arguments end in a subject axis."""
+        terms = coefficients * design
+        return [terms[self.owners.index(k) :][: self.owners.count(k)].sum(0) for k in range(len(self.logs))]
+
     def parameters(
         self, latent: Latent, design: Float[Array, "coefficient subject"], z: Float[Array, "effect subject"]
     ) -> Float[Array, "parameter subject"]:
         """Each subject's parameters, on the natural scale, at standard normal effects `z`."""
-        terms, effects = latent.coefficients * design, apply(latent.factor, z)
-        rows = []
-        for k, log in enumerate(self.logs):
-            first = self.owners.index(k)
-            row = terms[first : first + self.owners.count(k)].sum(0)
-            row = row + effects[self.random.index(k)] if k in self.random else row
-            rows.append(jnp.exp(row) if log else row)
+        effects, rows = apply(latent.factor, z), []
+        for k, mean in enumerate(self.means(latent.coefficients, design)):
+            row = mean + effects[self.random.index(k)] if k in self.random else mean
+            rows.append(jnp.exp(row) if self.logs[k] else row)
         return jnp.stack(rows)
 
     def traits(

@@ -25,7 +25,7 @@ def program(function: Callable[..., T]) -> Callable[..., T]:
     return run
 
 
-def to_device(tree: T) -> T:
+def to_device(tree: T, small: int = 1 << 16) -> T:
     """Small arrays stay where they are: passing them to each call costs less than placing them."""
     with jax.enable_x64():
-        return jax.tree.map(lambda array: jax.device_put(array) if array.nbytes > 1 << 16 else array, tree)
+        return jax.tree.map(lambda array: jax.device_put(array) if array.nbytes > small else array, tree)

@@ -21,9 +21,13 @@ class Page(NamedTuple):
     tables: list[Table]
     notes: list[str]
 
+    @property
+    def _stated(self) -> list[tuple[str, str]]:
+        return [fact for fact in self.facts if fact[1]]
+
     def text(self) -> str:
-        indent = 2 + max(len(name) for name, _ in self.facts)
-        lines = [self.title, "", *(_wrapped(value, name.ljust(indent)) for name, value in self.facts)]
+        indent = 2 + max(len(name) for name, _ in self._stated)
+        lines = [self.title, "", *(_wrapped(value, name.ljust(indent)) for name, value in self._stated)]
         for table in self.tables:
             widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
             lines.append("")
@@ -40,7 +44,7 @@ class Page(NamedTuple):
 
     def html(self) -> str:
         parts = [f"<p><strong>{escape(self.title)}</strong></p><table>"]
-        parts += [f"<tr>{_cell('th', name, 'left')}{_cell('td', value, 'left')}</tr>" for name, value in self.facts]
+        parts += [f"<tr>{_cell('th', name, 'left')}{_cell('td', value, 'left')}</tr>" for name, value in self._stated]
         parts.append("</table>")
         for table in self.tables:
             body = "".join(_row("td", row) for row in table.rows)

@@ -5,10 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jirt.errors import counted
 from jirt.model.problem import Problem
+from jirt.numerics.arrays import Bools
 from jirt.present.page import Table
 
 _LISTED, _ITEMS, _COLUMNS = 24, 30, 7  # the most item parameters to list in full; the most items and columns to show
@@ -26,11 +28,26 @@ def estimate_tables(problem: Problem, summary: pd.DataFrame) -> list[Table]:
     table = Table(["", "estimate", "se", "2.5%", "97.5%"], rows)
     if len(listed) == len(summary):
         return [table]
-    return [table] * bool((listed["note"] != "fixed").any()) + [_item_table(problem, summary)]
+    return [table] * bool((listed["note"] != "fixed").any()) + [_item_table(problem, summary, "Estimate (se)")]
 
 
-def _item_table(problem: Problem, summary: pd.DataFrame) -> Table:
-    """A row an item, as estimate (se)."""
+def draw_tables(problem: Problem, summary: pd.DataFrame, estimated: Bools) -> list[Table]:
+    labels = problem.labels
+    free, is_latent = estimated[labels.shown], labels.shown >= labels.edge
+    is_short = (free & ~is_latent).sum() <= 2 * _LISTED
+    mixing = {"ess_bulk": ",.0f", "ess_tail": ",.0f", "rhat": ".3f"} if "rhat" in summary else {}
+    rows = []
+    for label, row in summary[free & (is_latent | is_short)].iterrows():
+        digits = _decimals(row["mean"], row["sd"])
+        values = [f"{row[name]:.{digits}f}" for name in ("mean", "sd", "lower", "median", "upper")]
+        rows.append([str(label), *values, *(format(row[name], style) for name, style in mixing.items())])
+    tables = [Table(["", "mean", "sd", "2.5%", "50%", "97.5%", *mixing], rows)] * bool(rows)
+    brief = summary[["mean", "sd", "lower", "upper"]].assign(note=np.where(free, "", "fixed"))
+    return tables if is_short else [*tables, _item_table(problem, brief, "Mean (sd)")]
+
+
+def _item_table(problem: Problem, summary: pd.DataFrame, cells_are: str) -> Table:
+    """A row an item."""
     labels, order = problem.labels, problem.encoding.table_order
     width = min(labels.width, _COLUMNS)
     names = [labels.names[j * labels.width :][:width] for j in order[:_ITEMS]]
@@ -50,7 +67,7 @@ def _item_table(problem: Problem, summary: pd.DataFrame) -> Table:
         labels.width > width
     )
     return Table(
-        header, rows, f"Estimate (se). The summary has {', '.join(left) + ' and ' if left else ''}the intervals."
+        header, rows, f"{cells_are}. The summary has {', '.join(left) + ' and ' if left else ''}the intervals."
     )
 
 

@@ -4,15 +4,24 @@ import math
 
 import numpy as np
 
-from jirt.errors import listing
+from jirt.errors import counted, listing
 from jirt.inference.estimate import LARGEST_MOVE, Estimate
 from jirt.inference.scoring import STEEPEST
 from jirt.inference.start import majority, rough_loadings
 from jirt.inference.uncertainty import bounds
 from jirt.likelihood.accuracy import Settled, tolerance
+from jirt.model.distributions import describe
+from jirt.model.labels import Labels
+from jirt.model.prior import Prior
 from jirt.model.problem import Problem
 from jirt.model.space import Space
 from jirt.numerics.arrays import Bools, Floats
+
+
+def sizes(problem: Problem) -> str:
+    visits = [(len(problem.data.subject), "visit")] * (problem.data.time is not None)
+    parts = [(np.count_nonzero(problem.answers_by_subject), "subject"), *visits, (problem.counts.sum(), "answer")]
+    return ", ".join(counted(*part) for part in parts)
 
 
 def items(problem: Problem) -> str:
@@ -36,18 +45,28 @@ def constraints(problem: Problem, space: Space) -> str:
     return "; ".join([f'{by_scale} (scale "{problem.model.scale}")'] * bool(by_scale) + [by_model] * bool(by_model))
 
 
+def priors(prior: Prior | None, weak: bool) -> str:
+    """The user's own, or the weak ones."""
+    if prior is None:
+        return ""
+    keyed = {one.key: one.distribution for _, one in sorted(prior.by_slot.items()) if one.weak == weak}
+    slopes = f"any pattern alike, with a root mean square ~ HalfNormal({prior.densities.slope_scale:g})"
+    said = [f"{key}: {slopes}" if one is None else f"{key} ~ {describe(one)}" for key, one in list(keyed.items())[:20]]
+    return "; ".join(said + [f"{len(keyed) - 20:,} more"] * (len(keyed) > 20))
+
+
 def integration(estimate: Estimate) -> str:
     rule, final = estimate.point.marginal.rule, estimate.final
     if estimate.move is None or math.isinf(final.error):
         return f"{rule}; its error was not measured"
     finer = "" if final.marginal.rule == rule else f" with {final.marginal.rule.nodes} nodes"
     return (
-        f"{rule}; refining moved no estimate by more than {_bound(estimate.move)} SE, "
-        f"and the log-likelihood{finer} is within {_bound(final.error)}"
+        f"{rule}; refining moved no estimate by more than {rounded_up(estimate.move)} SE, "
+        f"and the log-likelihood{finer} is within {rounded_up(final.error)}"
     )
 
 
-def _bound(error: float) -> str:
+def rounded_up(error: float) -> str:
     """Rounded up to one digit."""
     unit = 10.0 ** max(math.floor(math.log10(max(error, 1e-4))), -4)
     return f"{max(math.ceil(error / unit), 1) * unit:g}"
@@ -57,7 +76,7 @@ def inaccuracy(problem: Problem, settled: Settled) -> list[str]:
     if settled.error <= tolerance(problem):
         return []
     error = (
-        f"may be off by {_bound(settled.error)}"
+        f"may be off by {rounded_up(settled.error)}"
         if math.isfinite(settled.error)
         else "has an error that could not be measured"
     )
@@ -102,22 +121,22 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
         said.append(
             f"On a bound: {listing(steep)} ({STEEPEST:g} or more for each SD of the trait). The trait separates "
             "these items' answers perfectly, so they have no finite estimate and no interval. "
-            "Leave them out, or fix their slopes along with the values under Fixed."
+            'Leave them out, or give the model priors="weak".'
         )
+    space, unexplained = estimate.point.objective.space, limits.edge.copy()
     for slots, advice in [
+        (np.flatnonzero(space.is_confined), "The data pull it to the end of its prior's support."),
+        (np.flatnonzero(labels.of_kind("c", "d")), "The data show no guessing or slipping there; a prior would help."),
         (labels.sds, "An SD near 0 suggests Shared(); a huge one, that an item with a fixed slope has no noise."),
         (labels.correlations, "The random effects' covariance matrix is singular: try one of them fewer."),
         (labels.log_means, "The data pull it towards 0 or infinity. With log=True it cannot be negative."),
         (np.arange(labels.edge), "Too few answers fall in some categories."),
     ]:
-        if at_edge := [f"{labels.names[slot]} = {estimates[slot]:.3g}" for slot in slots[limits.edge[slots]]]:
+        if at_edge := [f"{labels.names[slot]} = {estimates[slot]:.3g}" for slot in slots[unexplained[slots]]]:
             said.append(f"On a bound, so without an interval: {listing(at_edge)}. {advice}")
+        unexplained[slots] = False
     slopes = labels.item_rows(estimates)[:, 0]
-    if 0 < (slopes < 0).sum() < len(slopes):
-        said.append(
-            f"Items that fall as the trait rises: {listing(labels.items[j] for j in np.flatnonzero(slopes < 0))}."
-        )
-    space = estimate.point.objective.space
+    said += falling(labels, estimates)
     if len(slopes) > 2 and not (is_free := labels.item_rows(space.estimated)[:, 0]).all():
         agreement = rough_loadings(problem.study.answers, problem.counts) * np.sign(slopes)
         if against := np.flatnonzero(~is_free & (agreement * majority(agreement) < -0.25)).tolist():
@@ -126,6 +145,11 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
                 f"{listing(labels.items[j] for j in against)}. Name them in reverse=."
             )
     return [*said, *estimate.notes, *problem.encoding.notes]
+
+
+def falling(labels: Labels, estimates: Floats) -> list[str]:
+    names = [labels.items[j] for j in np.flatnonzero(estimates[labels.slopes] < 0)]
+    return [f"Items that fall as the trait rises: {listing(names)}."] * (0 < len(names) < len(labels.items))
 
 
 def singularity(names: list[str]) -> list[str]:

@@ -1,0 +1,129 @@
+"""Item and test curves, from any family's log-probability, at one or many sets of parameters."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Array
+
+from jirt.likelihood.expected import item_curves
+from jirt.model.probe import follow
+from jirt.model.problem import Problem
+from jirt.model.structure import Group, Values
+from jirt.numerics.arrays import Bools, Floats, Ints
+from jirt.numerics.compiled import program
+
+Kind = Literal["category", "cumulative", "score", "item", "test", "sem"]
+_CELLS = 1 << 22  # probabilities in memory at once
+
+
+class Beliefs(NamedTuple):
+    """Parameters with a first axis of draws."""
+
+    draws: Values
+    estimate: Values | None  # without one, a curve is the mean over the draws
+    unknown: Bools  # by item: its draws do not show its uncertainty
+
+
+def usual_traits(problem: Problem, labelled: Floats) -> Floats:
+    """Four SDs either side of the mean trait, over all subjects and visits."""
+    labels, coefficients = problem.labels, labelled.copy()
+    coefficients[labels.log_means] = np.log(labelled[labels.log_means])
+    means = labels.subject_means(coefficients[labels.edge : labels.sds[0]], problem.study.design)
+    course = follow(problem.structure, problem.layout(), means)
+    between = (course.sizes[list(problem.structure.random)] * labelled[labels.sds]) ** 2
+    return course.traits.mean() + (np.sqrt(course.traits.var() + between.sum()) or 1) * np.linspace(-4, 4, 81)
+
+
+def curve_table(
+    problem: Problem, kind: Kind, items: Ints, traits: Floats, beliefs: Beliefs, level: float, truth: Values | None
+) -> pd.DataFrame:
+    """A row for each trait and, where the curves are items' own, each item and category."""
+    tails = (1 - level) / 2, (1 + level) / 2
+    bands = [
+        [part.mean(0), *np.quantile(part, tails, axis=0)]
+        for part in _curves(problem, kind, items, traits, beliefs.draws)
+    ]
+    middle, lower, upper = map(np.concatenate, zip(*bands, strict=True))
+
+    def at(values: Values) -> Floats:
+        return np.concatenate([part[0] for part in _curves(problem, kind, items, traits, as_draws([values]))])
+
+    name = {"category": "probability", "cumulative": "probability", "score": "score"}.get(kind, "information")
+    curves = {name: middle if beliefs.estimate is None else at(beliefs.estimate), "lower": lower, "upper": upper}
+    curves |= {} if truth is None else {"truth": at(truth)}
+    if kind == "sem":
+        with np.errstate(divide="ignore"):
+            swapped = {"information": "sem", "lower": "upper", "upper": "lower"}
+            curves = {swapped.get(key, key): curve**-0.5 for key, curve in curves.items()}
+    keys, owners = _keys(problem, kind, items)
+    for end in ("lower", "upper"):
+        curves[end][beliefs.unknown[items].any() if owners is None else beliefs.unknown[owners]] = np.nan
+    table = keys.loc[keys.index.repeat(len(traits))].assign(trait=np.tile(traits, len(keys)))
+    ordered = sorted(curves, key=lambda key: {"lower": 1, "upper": 2, "truth": 3}.get(key, 0))
+    table = table.assign(**{key: curves[key].ravel() for key in ordered})
+    if owners is not None:
+        places = np.array(problem.encoding.table_order).argsort()[owners]
+        table = table.iloc[np.argsort(places.repeat(len(traits)), kind="stable")]
+    return table.reset_index(drop=True)
+
+
+def as_draws(values: Sequence[Values]) -> Values:
+    return Values(*map(np.stack, zip(*values, strict=True)))
+
+
+def _keys(problem: Problem, kind: Kind, items: Ints) -> tuple[pd.DataFrame, Ints | None]:
+    """What names each curve, and its item."""
+    names, levels = problem.encoding.items, problem.encoding.levels
+    if kind == "item":
+        return pd.DataFrame({"item": [names[j] for j in items]}), items
+    if kind in ("category", "cumulative"):
+        rows = [(j, names[j], level) for j in items for level in levels[j][kind == "cumulative" :]]
+        column = "category" if kind == "category" else "at_least"
+        return pd.DataFrame([row[1:] for row in rows], columns=["item", column]), np.array([row[0] for row in rows])
+    return pd.DataFrame(index=[0]), None
+
+
+def _curves(problem: Problem, kind: Kind, items: Ints, traits: Floats, draws: Values) -> Iterator[Floats]:
+    """[draw, curve, trait], a few items at a time."""
+    labels, total = problem.labels, np.zeros((len(draws.items), 1, len(traits)))
+    for group in problem.structure.groups:
+        own = items[(items >= group.start) & (items < group.stop)]
+        size = max(min(_CELLS // (total.size * group.categories), len(own)), 1)
+        for start in range(0, len(own), size):
+            chosen = own[start : start + size]
+            padded = np.resize(chosen, size)
+            parts = _tabulated(group, draws.items[:, padded], draws.latent, labels.categories[padded], traits)
+            probs, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
+            exists = np.arange(group.categories) < labels.categories[chosen, None]
+            if kind == "category":
+                yield probs[:, exists]
+            elif kind == "cumulative":
+                yield probs[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[:, 1:]]
+            elif kind == "item":
+                yield information
+            elif kind == "score":
+                points = np.concatenate([_points(labels.levels[j]) for j in chosen])
+                total[:, 0] += points @ probs[:, exists]
+            else:
+                total[:, 0] += information.sum(1)
+    if kind in ("score", "test", "sem"):
+        yield total
+
+
+def _points(levels: Sequence[object]) -> Floats:
+    """The user's own codes, rising even for a reversed item; text counts from 0."""
+    is_text = any(isinstance(level, str) for level in levels)
+    return np.arange(len(levels), dtype=float) if is_text else np.sort(np.array(levels, float))
+
+
+@program
+def _tabulated(group: Group, items: Array, latent: Array, categories: Array, traits: Array) -> tuple[Array, Array]:
+    def one(items: Array, latent: Array) -> tuple[Array, Array]:
+        shift, scale = latent[-2:]
+        probs, information = item_curves(group, items, categories, scale * (traits + shift))
+        return probs, information * scale**2
+
+    return jax.vmap(one)(items, latent)

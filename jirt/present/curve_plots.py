@@ -1,0 +1,87 @@
+"""Tables of curves that draw themselves."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.errors import ModelError
+
+_TITLES = {
+    "probability": "probability",
+    "score": "expected total score",
+    "information": "information",
+    "sem": "standard error of measurement",
+}
+_MOST_PANELS, _IN_A_ROW = 48, 4
+
+
+class Curves(pd.DataFrame):
+    """A tidy table. `plot(axes=None)` draws it, a panel an item, and returns the Matplotlib figure."""
+
+    @property
+    def _constructor(self) -> type["Curves"]:
+        return Curves
+
+    @property
+    def plot(self) -> Any:
+        is_whole = {"trait", "lower", "upper"} <= {*self.columns} and any(name in self for name in _TITLES)
+        return partial(_plot, self) if is_whole else pd.DataFrame(self).plot
+
+
+def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
+    from matplotlib import pyplot
+
+    value = next(name for name in _TITLES if name in table)
+    panels = list(table.groupby("item", sort=False)) if "item" in table else [("", table)]
+    if not len(table) or (axes is None and len(panels) > _MOST_PANELS):
+        raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {len(panels):,}. Choose some with items=.")
+    if axes is None:
+        columns = math.ceil(len(panels) / math.ceil(len(panels) / (_IN_A_ROW + (len(panels) > 4))))
+        rows = math.ceil(len(panels) / columns)
+        size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if len(panels) > 1 else (5.5, 3.7)
+        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=value == "probability", layout="constrained")
+        for spare in np.ravel(axes)[len(panels) :]:
+            figure.delaxes(spare)
+    if (axes := np.ravel(axes)).size < len(panels):
+        raise ModelError(f"{len(panels)} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
+    for (item, rows_of_item), ax in zip(panels, axes, strict=False):
+        _panel(ax, rows_of_item, value)
+        ax.set_title(str(item), fontsize="medium", parse_math=False)
+    return axes[0].figure
+
+
+def _panel(ax: Any, table: pd.DataFrame, value: str) -> None:
+    from matplotlib import colormaps
+
+    by = next((name for name in ("category", "at_least") if name in table), None)
+    curves = list(table.groupby(by, sort=False)) if by else [("", table)]
+    if by == "category" and len(curves) == 2:
+        curves = curves[1:]  # the other is its mirror image
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(curves)) if len(curves) > 1 else [0.3])
+    for (category, curve), colour in zip(curves, colours, strict=True):
+        ax.fill_between(curve["trait"], curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0)
+        ax.plot(
+            curve["trait"],
+            curve[value],
+            color=colour,
+            label=f"{'≥' if by == 'at_least' else '='} {category}" if by else None,
+        )
+    for k, (_, curve) in enumerate(curves if "truth" in table else []):
+        ax.plot(curve["trait"], curve["truth"], "k--", linewidth=0.9, label=None if k else "truth")
+    ax.set(xlabel="trait", xmargin=0)
+    if value == "probability":
+        ax.set_ylim(-0.02, 1.02)
+    elif value != "score":
+        # The standard error grows without limit where the items say nothing.
+        top = min(ax.get_ylim()[1], 6 * table[value].min()) if value == "sem" else None
+        ax.set_ylim(0, top)
+    if (place := ax.get_subplotspec()) is None or place.is_first_col():
+        ax.set_ylabel(_TITLES[value])
+    if (by or "truth" in table) and len(curves) <= 12:
+        legend = ax.legend(fontsize="x-small", frameon=False, handlelength=1.4, labelspacing=0.2)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    ax.spines[["top", "right"]].set_visible(False)

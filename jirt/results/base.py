@@ -1,0 +1,163 @@
+"""What every result offers, whether it holds one set of parameters or many."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.curves import Beliefs, Kind, curve_table, usual_traits
+from jirt.data.source import matching
+from jirt.errors import ModelError, one_of
+from jirt.items.family import Form
+from jirt.model.given import Given, coding_attrs
+from jirt.model.prior import Prior
+from jirt.model.problem import Problem
+from jirt.model.space import Space
+from jirt.numerics.arrays import AnyArray, Floats
+from jirt.present import words
+from jirt.present.curve_plots import Curves
+from jirt.present.page import Page
+
+Items = str | Sequence[str] | None
+Derivation = Callable[["pd.Series[float]"], Any]
+
+
+class Result(ABC):
+    """Curves take `items` (names or patterns; by default all), the `traits` to evaluate at, the `level` of the
+    pointwise band, and `truth`: parameters by label whose curves to add.
+    """
+
+    def __init__(self, problem: Problem, space: Space, prior: Prior | None) -> None:
+        self._problem, self._labels, self._space, self._prior = problem, problem.labels, space, prior
+        self.model, self.data = problem.model, problem.data
+        self.n_parameters: int = int(space.estimated.sum())
+        self.n_subjects: int = int(np.count_nonzero(problem.answers_by_subject))
+        self.n_answers: int = int(problem.counts.sum())
+
+    @property
+    @abstractmethod
+    def _values(self) -> Floats:
+        """By slot, the estimates or the means of the draws."""
+
+    @property
+    @abstractmethod
+    def _beliefs(self) -> Beliefs: ...
+
+    @abstractmethod
+    def _page(self) -> Page: ...
+
+    @property
+    def params(self) -> "pd.Series[float]":
+        """Every parameter by label, fixed ones included: the estimates, or the means of the draws."""
+        return self._series(self._values)
+
+    @property
+    def item_params(self) -> "pd.Series[float]":
+        return self.params[self._labels.shown < self._labels.edge]
+
+    def icc(
+        self,
+        items: Items = None,
+        *,
+        kind: Literal["category", "cumulative"] = "category",
+        traits: Any = None,
+        level: float = 0.95,
+        truth: Any = None,
+    ) -> Curves:
+        """Item characteristic curves: the probability of each category, or of at least that category."""
+        return self._curves(one_of("kind", kind, "category", "cumulative"), items, traits, level, truth)
+
+    def tcc(self, items: Items = None, *, traits: Any = None, level: float = 0.95, truth: Any = None) -> Curves:
+        """The test characteristic curve: the expected total score, in the data's own codes."""
+        return self._curves("score", items, traits, level, truth)
+
+    def information(
+        self,
+        items: Items = None,
+        *,
+        kind: Literal["test", "item", "sem"] = "test",
+        traits: Any = None,
+        level: float = 0.95,
+        truth: Any = None,
+    ) -> Curves:
+        """Fisher information about the trait at one visit: the test's, each item's, or the standard error of
+        measurement, which is the test's to the power -1/2.
+        """
+        return self._curves(one_of("kind", kind, "test", "item", "sem"), items, traits, level, truth)
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+    def _curves(self, kind: Kind, items: Items, traits: Any, level: float, truth: Any) -> Curves:
+        problem, names = self._problem, self._labels.items
+        tails(level)
+        wanted = set(names if items is None else matching(items, names, "items"))
+        points = usual_traits(problem, self._typical) if traits is None else _points(traits)
+        true = None if truth is None else problem.values_at(Given(truth, "truth"), "truth")
+        chosen = np.array([j for j, name in enumerate(names) if name in wanted])
+        if not len(chosen):
+            raise ModelError("items= is empty. Name at least one item, or leave it out for all.")
+        return Curves(curve_table(problem, kind, chosen, points, self._beliefs, level, true))
+
+    @property
+    def _typical(self) -> Floats:
+        return self._values
+
+    def _series(self, values: Floats) -> "pd.Series[float]":
+        params = pd.Series(values[self._labels.shown], self._index(), name="estimate")
+        params.attrs = coding_attrs(self._labels.items, self._labels.levels)
+        return params
+
+    def _index(self, form: Form | None = None) -> "pd.Index[str]":
+        names = self._labels.names if form is None else self._labels.names_in(form)
+        return pd.Index([names[slot] for slot in self._labels.shown], name="parameter")
+
+    def _in_form(self, form: Form | None) -> Callable[[AnyArray], AnyArray]:
+        """The change to the items' rows."""
+        if form is None:
+            return lambda rows: rows
+        one_of("form", form, "difficulty", "intercept")
+        return lambda rows: self._labels.converted(rows, form)
+
+    def _derived(self, function: Derivation, points: Floats) -> pd.DataFrame:
+        """The function of each row of values by slot: a column for each thing that it returns."""
+        index, rows = self._index(), []
+        for values in points[:, self._labels.shown]:
+            result = function(pd.Series(values, index))
+            if isinstance(result, Mapping | pd.Series):
+                rows.append({str(name): float(value) for name, value in result.items()})
+            elif isinstance(result, Real) or getattr(result, "shape", None) == ():
+                rows.append({"value": float(result)})
+            else:
+                raise ModelError(f"The function must return a number, or a dict or Series of them, not {result!r}.")
+        return pd.DataFrame(rows).rename_axis(columns="quantity")
+
+    def _facts(self) -> list[tuple[str, str]]:
+        problem = self._problem
+        return [
+            ("Data", words.sizes(problem)),
+            ("Items", words.items(problem)),
+            ("Trait", words.trait(problem)),
+            ("Fixed", words.constraints(problem, self._space)),
+            ("Priors", words.priors(self._prior, weak=False)),
+            ("Weak priors", words.priors(self._prior, weak=True)),
+        ]
+
+
+def tails(level: float) -> tuple[float, float]:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ModelError(f"level={level} must lie between 0 and 1, as in 0.95.")
+    return (1 - level) / 2, (1 + level) / 2
+
+
+def _points(traits: Any) -> Floats:
+    points = pd.to_numeric(np.ravel(traits), errors="coerce").astype(float)
+    if not (len(points) and np.isfinite(points).all()):
+        raise ModelError(f"traits must be one or more finite numbers, as in numpy.linspace(-3, 3, 61); not {traits!r}.")
+    return points

@@ -1,0 +1,1 @@
+"""Draws from the posterior by NUTS, and from the prior."""

@@ -1,0 +1,61 @@
+"""Each subject's random effects at a draw of the parameters: those that were sampled, or else drawn given it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jirt.data.blocks import Block
+from jirt.likelihood.grid import Nodes, effects_on_grid
+from jirt.likelihood.reduce import reduce_blocks
+from jirt.model.structure import Structure, Values
+from jirt.numerics.arrays import Floats, Ints
+from jirt.numerics.compiled import program
+from jirt.sampling.density import by_stack
+from jirt.sampling.run import Sample
+from jirt.sampling.transport import Quadratic, transported
+
+_on_grid = program(effects_on_grid)
+
+
+def with_effects(sample: Sample) -> Ints:
+    """The draws, numbered through the chains, that have effects. Very large samples keep only some."""
+    chains, draws = sample.u.shape[:2]
+    return np.arange(chains * draws).reshape(chains, draws)[:, :: sample.thinning].ravel()
+
+
+def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
+    """[parameter, subject] at each of these draws, as logarithms where log=True."""
+    problem, shape, target = sample.mode.point.objective.problem, sample.shape, sample.target
+    structure, layout = problem.structure, problem.layout(grid=sample.grid is not None)
+    for number in numbers.tolist():
+        chain, draw = divmod(number, sample.u.shape[1])
+        u = sample.u[chain, draw]
+        values = shape.space.values(shape.straight(u, target.knees))
+        if sample.grid is None:
+            errors = by_stack(target, sample.errors[chain, draw // sample.thinning].astype(float))
+            stacks = zip(errors, target.stacks, strict=True)
+            parts = [z for part in stacks for z in np.asarray(_sampled(structure, values, u - target.mode, *part))]
+        else:
+            nodes: Nodes = (*replace(sample.grid, nodes=2 * sample.grid.nodes).rule(), problem.mean_design)
+            random = np.random.default_rng([sample.plan.seed, number])
+            uniforms = [random.random((2, block.times.shape[1])) for block in layout.blocks]
+            given = (structure, problem.is_complete), values, nodes
+            parts = reduce_blocks(
+                lambda *block, given=given: (None, _on_grid(*given, *block)), layout.blocks, uniforms
+            )[1]
+        latent = structure.unpack(values.latent)
+        linear = problem.labels.subject_means(latent.coefficients, problem.study.design)
+        linear[list(structure.random)] += latent.factor @ layout.by_subject(parts)
+        yield linear
+
+
+@program
+def _sampled(structure: Structure, values: Values, u: Array, errors: Array, stack: tuple[Block, Quadratic]) -> Array:
+    def of_block(errors: Array, block: tuple[Block, Quadratic]) -> Array:
+        return transported(structure, structure.unpack(values.latent), u, *block, errors)[0]
+
+    with jax.numpy_rank_promotion("allow"):
+        return jax.vmap(of_block)(errors, stack)

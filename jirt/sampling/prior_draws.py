@@ -1,0 +1,78 @@
+"""Independent draws from the prior, which holds only where cut-offs are in order and correlations are possible."""
+
+import jax
+import numpy as np
+
+from jirt.errors import ModelError, listing
+from jirt.model.distributions import draws
+from jirt.model.prior import Prior
+from jirt.model.space import Space
+from jirt.numerics.arrays import Bools, Floats
+
+_MOST_TRIES = 2000
+
+
+def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats:
+    """Labelled values, [draw, slot]. Items are independent, so each is redrawn alone until it is valid."""
+    labels, random = space.labels, np.random.default_rng(seed)
+    slopes = _weak_slopes(space, prior, count, random)
+    result, missing = np.zeros((count, len(labels.names))), np.ones((count, len(labels.names)), bool)
+    for _ in range(_MOST_TRIES):
+        keyed = np.tile(np.nan_to_num(space.pinned), (count, 1))
+        keyed[:, list(prior.places.slopes)] = slopes
+        with jax.enable_x64(), jax.numpy_rank_promotion("allow"):
+            for slots, stack in zip(prior.places.stacks, prior.densities.stacks, strict=True):
+                keyed[:, list(slots)] = draws(stack, len(slots), jax.random.key(random.integers(2**62)), count)
+        with np.errstate(all="ignore"):
+            labels.item_rows(keyed)[:] = _labelled(prior, labels.item_rows(keyed))
+            fresh = missing & _valid(space, keyed)
+        result[fresh], missing = keyed[fresh], missing & ~fresh
+        if not missing.any():
+            return result
+    raise ModelError(
+        f"The priors of {listing(labels.named(missing.any(0)))} almost never give valid values together. "
+        'Give ordered cut-offs their priors through "first_cut" and "log_gap".'
+    )
+
+
+def _weak_slopes(space: Space, prior: Prior, count: int, random: np.random.Generator) -> Floats:
+    slots = np.array(prior.places.slopes, int)
+    if not len(slots):
+        return np.zeros((count, 0))
+    slopes = random.normal(size=(count, len(slots)))
+    slopes *= prior.densities.slope_scale * random.normal(size=(count, 1)) / np.sqrt((slopes**2).mean(1, keepdims=True))
+    signs = np.sign(space.is_confined[slots] + space.labels.directions(space.pinned)[slots // space.labels.width])
+    return np.where(signs == 0, slopes, signs * np.abs(slopes))
+
+
+def _labelled(prior: Prior, keyed: Floats) -> Floats:
+    """The inverse of `Prior.keyed`. Cut-offs that share one prior are sorted, which is as good as redrawing them."""
+    labels, rows = prior.labels, keyed.copy()
+    gap, weak, cuts, is_b = map(
+        labels.item_rows, (prior.gap, prior.weak & labels.cuts, labels.cuts, labels.of_kind("b"))
+    )
+    for j in np.flatnonzero((cuts.sum(1) > 1) & ~(gap | weak).any(1)):
+        own = [prior.by_slot.get(slot) for slot in labels.slopes[j] + np.flatnonzero(cuts[j])]
+        if all(own) and len({id(one.distribution) for one in own if one}) == 1:
+            sign = np.sign(rows[:, j, :1]) if is_b[j, 1] else -1
+            rows[:, j, cuts[j]] = sign * np.sort(sign * rows[:, j, cuts[j]])
+    for k in range(1, labels.width):
+        step, intercepts = np.exp(keyed[..., k]), labels.converted(rows, "intercept")
+        intercepts[..., k] = np.where(gap[:, k], intercepts[..., k - 1] - step, keyed[..., k])
+        own_form = np.where(gap[:, k], rows[..., k - 1] + np.where(is_b[:, k], step, -step), rows[..., k])
+        rows[..., k] = np.where(weak[:, k], labels.converted(intercepts, "intercept", back=True)[..., k], own_form)
+    return rows
+
+
+def _valid(space: Space, labelled: Floats) -> Bools:
+    labels, valid = space.labels, np.ones(labelled.shape, bool)
+    rows = labels.item_rows(np.where(labels.exists, labelled, np.nan))
+    for group in labels.structure.groups:
+        params = group.params(rows)
+        forced = group.family.directions(params.reshape(-1, group.width)).reshape(params.shape[:2])
+        labels.item_rows(valid)[:, group.rows] = (forced * rows[:, group.rows, 0] >= 0)[..., None]
+    matrices = np.tile(np.eye(len(labels.sds)), (len(labelled), 1, 1))
+    for slot, (i, j) in zip(labels.correlations, labels.pairs, strict=True):
+        matrices[:, i, j] = labelled[:, slot]
+    valid[:, labels.correlations] = np.linalg.eigvalsh(matrices)[:, :1] > -1e-12
+    return valid

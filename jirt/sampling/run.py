@@ -1,0 +1,149 @@
+"""Warm-up and sampling."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jirt.errors import ModelError
+from jirt.inference.estimate import Estimate
+from jirt.inference.objective import Progress
+from jirt.likelihood.rules import Grid
+from jirt.numerics.arrays import Floats
+from jirt.numerics.threads import one_blas_thread
+from jirt.sampling.chains import Chain, Stretch, Trace, advance, evaluate, room
+from jirt.sampling.density import Shape, Target
+from jirt.sampling.setup import LARGEST_GRID, Setup
+
+# Of the log density across draws. It moves no posterior mean by more than this share of its SD.
+GRID_ERROR = 0.02
+# As shares of warm-up: the metric is learnt anew after each, from the draws since the last but one.
+_WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7)
+_ACCEPTANCES = (0.8, 0.95)
+_LESSON, _CHECKED = 800, 24  # draws that a metric is learnt from, and that a grid is checked at
+_KEPT_ERRORS = 2e8
+
+
+class Plan(NamedTuple):
+    chains: int
+    warmup: int
+    draws: int
+    seed: int
+    acceptance: float | None  # None for the first of `_ACCEPTANCES` that gives no divergence
+
+
+@dataclass(frozen=True)
+class Sample:
+    plan: Plan
+    mode: Estimate
+    shape: Shape
+    target: Target
+    grid: Grid | None
+    grid_error: float
+    u: Floats  # [chain, draw, straight coordinate]
+    stats: dict[str, Floats]  # each [chain, draw]
+    errors: Floats  # [chain, draw // thinning, sampled effect]
+    thinning: int
+
+
+@one_blas_thread()
+def run_chains(mode: Estimate, plan: Plan, progress: Progress) -> Sample:
+    if mode.point.objective.prior is None:
+        raise ModelError(
+            "Every parameter is fixed, so there is nothing to sample. jirt.fit(...).scores() scores subjects."
+        )
+    setup = Setup(mode)
+    grid = setup.first_grid()
+    while True:
+        sample = _Run(setup, plan, grid, progress).finished(mode)
+        if isinstance(sample, Sample):
+            return sample
+        grid = Grid(2 * sample.nodes, 1.1 * sample.reach) if sample.nodes <= LARGEST_GRID / 2 else None
+
+
+class _Run:
+    def __init__(self, setup: Setup, plan: Plan, grid: Grid | None, progress: Progress) -> None:
+        self._shape, self._plan, self._grid, self._progress = setup.shape, plan, grid, progress
+        self._metric, self._target = setup.metric, setup.target(setup.metric, grid)
+        self._size, self._done = len(setup.shape.free), 0
+        self._dimension = self._size + (0 if grid else sum(part.pull.size for _, part in self._target.stacks))
+        random = np.random.default_rng(plan.seed)
+        steps, seeds = np.full(plan.chains, 0.3 * self._dimension**-0.25), random.integers(2**62, size=plan.chains)
+        positions = random.normal(size=(plan.chains, self._dimension))
+        for _ in range(20):
+            self._chains = Chain(positions, *self._evaluated(self._target, positions), steps, seeds)
+            if (usable := np.isfinite(self._chains.log_density + self._chains.gradient.sum(1))).all():
+                return
+            positions[~usable] /= 2
+        raise ModelError("The posterior has no finite density near its mode. Try narrower priors, or values in init=.")
+
+    def finished(self, mode: Estimate) -> Sample | Grid:
+        """Or the grid, if it proves too coarse."""
+        plan, size = self._plan, self._size
+        lesson: list[tuple[Floats, Floats]] = []
+        for share in _WINDOWS:
+            if (length := round(share * plan.warmup) - self._done) < 5:
+                continue
+            trace = self._advanced(length, 0.8, "warm-up")
+            positions, gradients = (part[:, 2:].reshape(-1, size) for part in trace[:2])
+            if self._grid and share >= 0.2 and self._grid_error(positions) > 0.8 * GRID_ERROR:
+                return self._grid
+            lesson = [(self._metric.plain(positions), self._metric.plain_gradient(gradients)), *lesson[:1]]
+            self._learn(*map(np.concatenate, zip(*lesson, strict=True)))
+        learnt, thinning = self._done, int(np.ceil(plan.chains * plan.draws * self._dimension / _KEPT_ERRORS))
+        for acceptance in _ACCEPTANCES if plan.acceptance is None else [plan.acceptance]:
+            self._done, errors = learnt, list[Floats]()
+            self._advanced(plan.warmup - learnt, acceptance, "warm-up")
+            trace = self._advanced(plan.draws, 0.0, "sampling", errors, thinning)
+            if not trace.diverging.any():
+                break
+        plan = plan._replace(acceptance=acceptance)
+        error = self._grid_error(trace.position.reshape(-1, size)) if self._grid else 0.0
+        if self._grid and error > GRID_ERROR:
+            return self._grid
+        stats = {name: getattr(trace, name) for name in Trace._fields[2:]}
+        stats["step_size"] = np.broadcast_to(self._chains.step[:, None], trace.lp.shape)
+        u = self._target.whitening(trace.position)
+        return Sample(plan, mode, self._shape, self._target, self._grid, error, u, stats, np.hstack(errors), thinning)
+
+    def _advanced(
+        self, length: int, acceptance: float, task: str, errors: list[Floats] | None = None, thinning: int = 1
+    ) -> Trace:
+        """The trace of the parameters. That of the sampled effects goes into `errors`."""
+        parts, total, steps = [], self._plan.warmup + self._plan.draws, []
+        for start in range(0, length, room(self._dimension)):
+            count = min(room(self._dimension), length - start)
+            stretch = Stretch(np.int64(self._done), np.int64(count), np.float64(acceptance))
+            self._chains, trace = advance(self._shape, self._target, stretch, self._chains)
+            trace = Trace(*(part[:, :count] for part in trace))
+            if errors is not None:
+                errors.append(trace.position[:, -start % thinning :: thinning, self._size :].astype(np.float32))
+            parts.append(trace._replace(position=trace.position[..., : self._size].copy()))
+            steps += [np.log(self._chains.step).mean()] * count
+            self._done += count
+            self._progress(f"{task}, iteration {self._done:,} of {total:,} in each chain", None)
+        if acceptance:
+            self._chains = self._chains._replace(step=np.full_like(self._chains.step, np.exp(np.mean(steps))))
+        return Trace(*map(np.hstack, zip(*parts, strict=True)))
+
+    def _learn(self, plain: Floats, gradients: Floats) -> None:
+        # Always so many rows, since the estimator is compiled for its shapes.
+        rows = np.linspace(0, len(plain) - 1, _LESSON if self._size < 400 else _LESSON // 4).round().astype(int)
+        old, self._metric = self._metric, self._metric.learnt(plain[rows], gradients[rows])
+        self._target = self._target._replace(whitening=self._metric.whitening())
+        positions = self._chains.position.copy()
+        positions[:, : self._size] = self._metric.position(old.plain(positions[:, : self._size]))
+        self._chains = Chain(positions, *self._evaluated(self._target, positions), *self._chains[3:])
+
+    def _evaluated(self, target: Target, positions: Floats) -> tuple[Floats, Floats]:
+        values, gradients = zip(*(evaluate(self._shape, target, position) for position in positions), strict=True)
+        return np.array(values), np.array(gradients)
+
+    def _grid_error(self, positions: Floats) -> float:
+        """The staggered grid errs as much the other way. An error that is the same at all draws does no harm."""
+        assert self._grid is not None and self._target.grid is not None
+        positions = positions[:: max(len(positions) // _CHECKED // 4, 1)]
+        other = Grid(self._grid.nodes, self._grid.reach, staggered=True).rule()
+        targets = self._target, self._target._replace(grid=(*other, self._target.grid[2]))
+        first, second = (self._evaluated(target, positions)[0] for target in targets)
+        return float(np.std(first - second) / 2)
