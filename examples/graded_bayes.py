@@ -17,7 +17,7 @@ truth = {
 }  # fmt: skip
 visits = pd.DataFrame([(i, week) for i in range(1, 301) for week in (0, 4, 8, 12, 24)], columns=["id", "time"])
 model = jirt.Model(jirt.Graded(), jirt.Linear(), scale="anchor")
-data = jirt.simulate(model, truth, visits, seed=2)
+data = jirt.simulate(model, truth, visits, seed=3)
 print(data.counts().pivot(index="item", columns="category", values="count"), end="\n\n")
 
 fit = jirt.fit(model, data)
@@ -29,7 +29,7 @@ print(table[["truth", "estimate", "lower", "upper", "covered"]].round(3), end="\
 fit.icc(truth=truth).plot().savefig(out / "graded_categories.png")
 fit.icc(kind="cumulative", truth=truth).plot().savefig(out / "graded_cumulative.png")
 
-# With 50 subjects the data say little about the SD of the slope. Priors keep it away from 0.
+# With 50 subjects the data say little about some parameters, and priors matter.
 priors = {
     "baseline.mean": Normal(0, 2),
     "slope.mean": Normal(0, 2),

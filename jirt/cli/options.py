@@ -31,13 +31,7 @@ def parser() -> argparse.ArgumentParser:
     add("--warmup", type=int, default=1000, metavar="N", help="iterations in each chain (default: 1000)")
     add("--draws", type=int, default=1000, metavar="N", help="in each chain (default: 1000)")
     add("--seed", type=int, default=0, metavar="N")
-    add(
-        "--target-accept",
-        type=float,
-        default=0.8,
-        metavar="SHARE",
-        help="raise it if transitions diverge (default: 0.8)",
-    )
+    add("--target-accept", type=float, metavar="SHARE", help="such as 0.99, if transitions diverge")
     return whole
 
 

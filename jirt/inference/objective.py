@@ -31,7 +31,7 @@ class Objective:
         with np.errstate(all="ignore"):  # a wild step gives NaN, which the optimiser backs away from
             values, jacobian = self.space.linearised(x)
             result, totals = differentiated(self.problem, values, rule, near.marginal if near else None)
-            added = self.prior and penalty(self.prior, self.space, x)
+            added = penalty(self.prior, self.space, x) if self.prior else None
             gradient = jacobian.pull_back(totals.gradient) + (added.gradient if added else 0)
             gradient = np.where(self.space.free, gradient, 0)
         self.progress(str(rule), result.loglik)

@@ -40,7 +40,7 @@ class ThreePL(Graded):
         return Start(slope, np.column_stack([intercept, lucky[:, 1], 1 - lucky[:, 0]])[:, : 1 + len(self.asymptotes)])
 
     def constraint(self, pinned: Floats, sizes: Ints, limits: Limits) -> Constraint:
-        curve = super().constraint(pinned[:, :1], np.ones_like(sizes), Limits(*(part[:, :1] for part in limits)))
+        curve = super().constraint(pinned[:, :1], np.ones_like(sizes), limits.each(lambda part: part[:, :1]))
         return _Asymptotes(curve, pinned[:, 1:], limits.lower[:, 1:], limits.upper[:, 1:])
 
     def report(self, params: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:

@@ -58,7 +58,7 @@ def describe(prior: Distribution) -> str:
         return "{} mapped to ({:g}, {:g})".format(describe(prior.base_dist), *support(prior))
     arguments = [getattr(prior, name, None) for name in prior.arg_constraints]
     return (
-        f"{type(prior).__name__}({', '.join(f'{float(v):g}' for v in arguments if np.size(v) == 1 and v is not None)})"
+        f"{type(prior).__name__}({', '.join(f'{float(v):g}' for v in arguments if v is not None and np.size(v) == 1)})"
     )
 
 

@@ -119,7 +119,7 @@ class Problem:
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
         prior = self._prior(pinned, weak)
-        space = Space(labels, pinned, prior and prior.limits)
+        space = Space(labels, pinned, prior.limits if prior else None)
         main = labels.sds[labels.structure.main_effect]
         unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
         if unit_moved and labels.item_rows(space.estimated)[:, 0].any():

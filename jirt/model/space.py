@@ -36,11 +36,11 @@ class Space:
     def __init__(self, labels: Labels, pinned: Floats, limits: Limits | None = None) -> None:
         self.labels, self.pinned, self.structure = labels, pinned, labels.structure
         self.limits = limits = limits or labels.domain
-        rows, item_limits = labels.item_rows(pinned), Limits(*map(labels.item_rows, limits))
+        rows, item_limits = labels.item_rows(pinned), limits.each(labels.item_rows)
         self._slope_is_free, self._slopes = np.isnan(rows[:, :1]), np.nan_to_num(rows[:, :1])
-        self._slope_limits = Limits(*(part[:, :1] for part in item_limits))
+        self._slope_limits = item_limits.each(lambda part: part[:, :1])
         self._constraints = {
-            g: g.family.constraint(g.params(rows), labels.sizes[g.rows], Limits(*map(g.params, item_limits)))
+            g: g.family.constraint(g.params(rows), labels.sizes[g.rows], item_limits.each(g.params))
             for g in self.structure.groups
         }
         self.free: Bools = np.append(np.isnan(pinned) & labels.exists, [False, False])

@@ -1,5 +1,6 @@
 """Smooth, increasing maps from the real line into an interval, either end of which may be infinite."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ class Limits(NamedTuple):
     upper: Floats
     gap: Bools  # where they limit the logarithm of the distance from the cut-off before, and not the value
 
+    def each(self, pick: Callable[[AnyArray], AnyArray]) -> "Limits":
+        return Limits(pick(self.lower), pick(self.upper), pick(self.gap))
+
     @property
     def finite(self) -> Bools:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
@@ -22,11 +26,12 @@ def within(x: AnyArray, lower: AnyArray, upper: AnyArray) -> AnyArray:
     xp = x.__array_namespace__()
     (below, low), (above, high) = _end(lower), _end(upper)
     result = x
-    for chosen, curve in [
+    curves: list[tuple[AnyArray, Callable[[AnyArray], AnyArray]]] = [
         (below & ~above, lambda x: low + xp.exp(x)),
         (above & ~below, lambda x: high - xp.exp(-x)),
         (below & above, lambda x: low + xp.where(xp.real(high - low) < 0, np.nan, high - low) / (1 + xp.exp(-x))),
-    ]:
+    ]
+    for chosen, curve in curves:
         if not isinstance(chosen, np.ndarray | np.bool_) or chosen.any():
             result = xp.where(chosen, curve(xp.where(chosen, x, 0)), result)
     return result

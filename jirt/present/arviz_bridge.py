@@ -1,6 +1,7 @@
 """Draws as ArviZ holds and plots them. ArviZ 1 changed both; Python 3.11 can only have the version before."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
@@ -32,44 +33,45 @@ def inference_data(
 
 def plot(kind: Plot, labelled: Mapping[str, Floats], diverging: Bools) -> Any:
     """The Matplotlib figure."""
-    import arviz
-
+    arviz = _arviz()
+    options: Any
     plain = {label.replace("$", r"\$").replace("/", "\N{DIVISION SLASH}"): draws for label, draws in labelled.items()}
     data, count = _from_dict({"posterior": plain, "sample_stats": {"diverging": diverging}}), len(labelled)
-    columns = min(count, 4)
+    rows = -(-count // 4)
+    columns = -(-count // rows)
     size = {
         "trace": (11, 1.6 * count + 0.5),
-        "density": (3.2 * columns, 2.3 * -(-count // columns)),
+        "density": (3.2 * columns, 2.3 * rows),
         "pair": (1.9 * count + 1, 1.8 * count + 1),
     }[kind]
+    if _is_old():
+        draw, options = {
+            "trace": (arviz.plot_trace, {}),
+            "density": (arviz.plot_posterior, {"hdi_prob": 0.95, "grid": (rows, columns), "textsize": 10}),
+            "pair": (arviz.plot_pair, {"divergences": True, "marginals": True, "scatter_kwargs": {"alpha": 0.2}}),
+        }[kind]
+        options |= {"figsize": size} | ({"textsize": 10} if kind == "pair" else {})
+    else:
+        draw, options = {
+            "trace": (arviz.plot_trace_dist, {}),
+            "density": (arviz.plot_dist, {"ci_prob": 0.95, "col_wrap": columns}),
+            "pair": (arviz.plot_pair, {"visuals": {"divergence": True, "scatter": {"alpha": 0.2, "size": 4}}}),
+        }[kind]
+        options |= {"figure_kwargs": {"figsize": size}}
     with arviz.rc_context({"plot.max_subplots": None}):
-        if _is_old():
-            options = {
-                "trace": {},
-                "density": {"hdi_prob": 0.95, "grid": (-(-count // columns), columns), "textsize": 10},
-                "pair": {"divergences": True, "marginals": True, "textsize": 10, "scatter_kwargs": {"alpha": 0.2}},
-            }[kind]
-            draw = {"trace": arviz.plot_trace, "density": arviz.plot_posterior, "pair": arviz.plot_pair}[kind]
-            figure = np.ravel(draw(data, figsize=size, backend="matplotlib", **options))[0].figure
-        else:
-            options = {
-                "trace": {},
-                "density": {"ci_prob": 0.95, "col_wrap": columns},
-                "pair": {"visuals": {"divergence": True, "scatter": {"alpha": 0.2, "size": 4}}},
-            }[kind]
-            draw = {"trace": arviz.plot_trace_dist, "density": arviz.plot_dist, "pair": arviz.plot_pair}[kind]
-            figure = draw(data, backend="matplotlib", figure_kwargs={"figsize": size}, **options).viz["figure"].item()
+        drawn = draw(data, backend="matplotlib", **options)
+    figure = np.ravel(drawn)[0].figure if _is_old() else drawn.viz["figure"].item()
     figure.set_layout_engine("constrained")
     return figure
 
 
-def _is_old() -> bool:
-    import arviz
+def _arviz() -> Any:
+    return import_module("arviz")
 
-    return str(arviz.__version__).startswith("0.")
+
+def _is_old() -> bool:
+    return str(_arviz().__version__).startswith("0.")
 
 
 def _from_dict(groups: Mapping[str, Any], **names: Any) -> Any:
-    import arviz
-
-    return arviz.from_dict(**groups, **names) if _is_old() else arviz.from_dict(groups, **names)
+    return _arviz().from_dict(**groups, **names) if _is_old() else _arviz().from_dict(groups, **names)

@@ -42,7 +42,7 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
         columns = math.ceil(len(panels) / math.ceil(len(panels) / (_IN_A_ROW + (len(panels) > 4))))
         rows = math.ceil(len(panels) / columns)
         size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if len(panels) > 1 else (5.5, 3.7)
-        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=value == "probability", layout="constrained")
+        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=True, layout="constrained")
         for spare in np.ravel(axes)[len(panels) :]:
             figure.delaxes(spare)
     if (axes := np.ravel(axes)).size < len(panels):
@@ -57,7 +57,7 @@ def _panel(ax: Any, table: pd.DataFrame, value: str) -> None:
     from matplotlib import colormaps
 
     by = next((name for name in ("category", "at_least") if name in table), None)
-    curves = list(table.groupby(by, sort=False)) if by else [("", table)]
+    curves: list[tuple[Any, pd.DataFrame]] = list(table.groupby(by, sort=False)) if by else [("", table)]
     if by == "category" and len(curves) == 2:
         curves = curves[1:]  # the other is its mirror image
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(curves)) if len(curves) > 1 else [0.3])
@@ -76,8 +76,7 @@ def _panel(ax: Any, table: pd.DataFrame, value: str) -> None:
         ax.set_ylim(-0.02, 1.02)
     elif value != "score":
         # The standard error grows without limit where the items say nothing.
-        top = min(ax.get_ylim()[1], 6 * table[value].min()) if value == "sem" else None
-        ax.set_ylim(0, top)
+        ax.set_ylim(0, min(ax.get_ylim()[1], 6 * table[value].min()) if value == "sem" else None, auto=value != "sem")
     if (place := ax.get_subplotspec()) is None or place.is_first_col():
         ax.set_ylabel(_TITLES[value])
     if (by or "truth" in table) and len(curves) <= 12:

@@ -13,8 +13,11 @@ _LARGEST_RHAT, _FEWEST_DRAWS = 1.01, 400
 
 
 def sampler(sample: Sample) -> str:
-    chains, warmup, draws, seed, _ = sample.plan
-    return f"NUTS, {counted(chains, 'chain')} of {draws:,} draws after {warmup:,} of warm-up, seed {seed}"
+    chains, warmup, draws, seed, acceptance = sample.plan
+    return (
+        f"NUTS, {counted(chains, 'chain')} of {draws:,} draws after {warmup:,} of warm-up; target_accept "
+        f"{acceptance:g}, seed {seed}"
+    )
 
 
 def effects(sample: Sample) -> str:
@@ -45,7 +48,7 @@ def failures(sample: Sample, summary: pd.DataFrame, slopes: Floats) -> list[str]
     if count := int(sample.stats["diverging"].sum()):
         said.append(
             f"{count:,} of {plan.chains * plan.draws:,} transitions diverged, so the chains may have missed a sharply "
-            f"curved part of the posterior. Try target_accept={0.95 if plan.acceptance < 0.95 else 0.99}, or narrower "
+            "curved part of the posterior. Try a higher target_accept, such as 0.99, or narrower "
             "priors where the data say little; plot_pair() shows where it happened."
         )
     apart = summary["rhat"].fillna(np.inf).loc[lambda rhat: rhat > _LARGEST_RHAT].sort_values(ascending=False)

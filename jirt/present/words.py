@@ -1,6 +1,7 @@
 """A fit in words: what was fitted, how it went, and what needs attention."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,11 @@ from jirt.numerics.arrays import Bools, Floats
 
 def sizes(problem: Problem) -> str:
     visits = [(len(problem.data.subject), "visit")] * (problem.data.time is not None)
-    parts = [(np.count_nonzero(problem.answers_by_subject), "subject"), *visits, (problem.counts.sum(), "answer")]
+    parts: list[Any] = [
+        (np.count_nonzero(problem.answers_by_subject), "subject"),
+        *visits,
+        (problem.counts.sum(), "answer"),
+    ]
     return ", ".join(counted(*part) for part in parts)
 
 

@@ -89,7 +89,8 @@ def _advance(shape: Shape, target: Target, stretch: Stretch, chain: Chain) -> tu
     tuning = start_tuning(chain.step)._replace(mu=jnp.log(1.5 * chain.step))
     with jax.numpy_rank_promotion("allow"):
         state, tuning, trace = lax.fori_loop(0, stretch.length, iterate, (hmc.HMCState(*chain[:3]), tuning, empty))
-    return Chain(*state, jnp.where(is_tuning, tuned(tuning), chain.step), chain.seed), trace
+    step = jnp.where(is_tuning, tuned(tuning), chain.step)
+    return Chain(state.position, state.logdensity, state.logdensity_grad, step, chain.seed), trace
 
 
 advance = each_alike(_advance)

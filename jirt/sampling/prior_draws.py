@@ -30,7 +30,7 @@ def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats
         if not missing.any():
             return result
     raise ModelError(
-        f"The priors of {listing(labels.named(missing.any(0)))} almost never give valid values together. "
+        f"The priors of {listing(labels.named(missing.max(0)))} almost never give valid values together. "
         'Give ordered cut-offs their priors through "first_cut" and "log_gap".'
     )
 

@@ -69,7 +69,7 @@ class Setup:
 def _off_the_limits(point: Evaluation, start: Floats) -> Evaluation:
     """A mode can lie on a limit, infinitely far from the bulk of the posterior in these coordinates."""
     space = point.objective.space
-    can_run_off = space.saturates.any(0)
+    can_run_off = space.saturates.max(0)
     can_run_off[:-2] |= space.labels.cuts & space.is_confined
     lost = can_run_off & space.free & (point.scoring.matrix.diagonal() < 0.5)
     if not lost.any():

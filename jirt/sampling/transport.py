@@ -41,8 +41,8 @@ def transported(
 ) -> tuple[Vectors, Array]:
     """Standard normal effects z, and the log determinant of the map to them."""
     factor, precision = latent.factor[..., None], quadratic.precision * jnp.exp(u @ quadratic.growth)
-    means = structure.means(latent.coefficients[:, None], block.design)
-    means = jnp.stack([means[k] for k in structure.random])
+    every_mean = structure.means(latent.coefficients[:, None], block.design)
+    means = jnp.stack([every_mean[k] for k in structure.random])
     pull = quadratic.pull + jnp.tensordot(u, quadratic.coupling, 1) + apply(precision, quadratic.centre - means)
     half = (precision[:, :, None] * factor[None]).sum(1)
     root = inverse_root(jnp.eye(len(factor))[..., None] + (factor[:, :, None] * half[:, None]).sum(0))
