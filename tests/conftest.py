@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import jax
+import matplotlib
 import numpy as np
 import pytest
 
@@ -9,6 +10,8 @@ from benchmarks import workloads
 
 # Silent broadcasting hides mistakes in shapes.
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+matplotlib.use("agg")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 

@@ -2,8 +2,6 @@
 
 import io
 import os
-import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro import distributions as dist
 
 import jirt
 from jirt import cli
@@ -23,9 +22,9 @@ def run(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(cli, "_keep_compiled_programs", lambda: None)
     monkeypatch.chdir(tmp_path)
 
-    def run(table, options):
+    def run(table, options, command="fit"):
         table.to_csv("table.csv", index=False)
-        return cli.main(["fit", "table.csv", *options.split()]), *capsys.readouterr()
+        return cli.main([command, "table.csv", *options.split()]), *capsys.readouterr()
 
     return run
 
@@ -44,6 +43,24 @@ def test_the_command_gives_what_the_library_gives(run, tutorial_table):
     written = pd.read_csv("results/new/estimates.csv", index_col=0).fillna({"note": ""})
     pd.testing.assert_frame_equal(written, fit.summary("sandwich"))
     pd.testing.assert_frame_equal(pd.read_csv("results/new/scores.csv"), fit.scores())
+
+
+def test_the_sample_command_gives_what_the_library_gives(run, lsat):
+    options = "--family 3pl --priors c=Beta(5,17) a=TruncatedNormal(1,1,low=0.1) --draws 700 --seed 3 --out out"
+    status, printed, errors = run(jirt.datasets.lsat7(), options, "sample")
+    priors = {"c": dist.Beta(5, 17), "a": dist.TruncatedNormal(1, 1, low=0.1)}
+    posterior = jirt.sample(jirt.Model(jirt.ThreePL(), priors=priors), lsat, draws=700, seed=3)
+    assert (status, errors) == (0, "")
+    assert printed.startswith(str(posterior))
+    pd.testing.assert_frame_equal(pd.read_csv("out/estimates.csv", index_col=0), posterior.summary())
+    pd.testing.assert_frame_equal(pd.read_csv("out/draws.csv", index_col=[0, 1]), posterior.draws(), check_names=False)
+
+
+@pytest.mark.parametrize("prior", ["a=Norml(0,1)", "a=Normal(0,-1)", "a=Normal(print(1),1)", "a=Beta(1)", "a", "a=1"])
+def test_a_prior_on_the_command_line_is_parsed_and_never_run(run, prior):
+    status, printed, errors = run(jirt.datasets.lsat7(), f"--priors {prior}")
+    assert (status, printed) == (2, "")
+    assert prior in errors
 
 
 def test_users_text_stays_text(run):
@@ -100,21 +117,3 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, lsat, terminal):
     monkeypatch.setattr("jirt.present.progress._QUIET_SECONDS", 0)
     jirt.fit(jirt.Model(), lsat)
     assert ("jirt [" in screen.getvalue()) == terminal
-
-
-def test_the_examples_run(capsys):
-    for example in sorted((ROOT / "examples").glob("*.py")):
-        runpy.run_path(str(example))
-        assert "jirt fit: converged" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/fitting.md"])
-def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, tutorial_table):
-    monkeypatch.chdir(tmp_path)
-    ids = tutorial_table["id"]
-    table = tutorial_table.assign(arm=np.where(ids % 2, "active", "placebo"), age=ids % 30 + 50, dose=1 + ids % 2)
-    table.rename(columns={"time": "week"}).to_csv("trial.csv", index=False)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    names = {}
-    exec("\n".join(blocks), names)
-    assert names["fit"].converged

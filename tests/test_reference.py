@@ -106,3 +106,24 @@ def test_one_wave_workloads(workload, loglik):
     fit = jirt.fit(jirt.Model(), jirt.read(workloads.WORKLOADS[workload](np.random.default_rng(1))))
     assert fit.converged
     assert fit.loglik == pytest.approx(loglik, abs=0.01)
+
+
+def test_nonmem_on_graded_and_three_parameter_items(shared):
+    data = jirt.read(shared("hra-score-baseline.csv"), id="ID", item="ITEM", response="DV", where={"MDV": 0})
+    graded = [
+        (1.21571, -3.93347, 1.52380, 1.45325, 1.96590, 1.87703),
+        (1.92297, -4.01486, 2.08054, 2.00042, 1.04307, 1.12915),
+    ]
+    binary = [
+        (2.04160, 1.00552, 1e-4),
+        (1.54657, 0.563333, 1e-4),
+        (2.40579, 2.14662, 0.112307),
+        (0.557108, -0.246658, 1e-4),
+        (3.06728, 1.48880, 0.0433755),
+    ]
+    params = {f"{kind}[{j}]": v for j, row in enumerate(binary, 3) for kind, v in zip("abc", row, strict=True)}
+    for j, (a, *steps) in enumerate(graded, 1):
+        params |= {f"a[{j}]": a} | {f"b[{j},{k}|{k + 1}]": b for k, b in enumerate(np.cumsum(steps))}
+    model = jirt.Model({"1": jirt.Graded(), "2": jirt.Graded(), "*": jirt.ThreePL()})
+    assert -2 * jirt.loglik(model, params, data, method="laplace") == pytest.approx(15337.3138, abs=1e-3)
+    assert -2 * jirt.loglik(model, params, data) == pytest.approx(15320.798, abs=1e-3)

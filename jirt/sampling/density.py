@@ -62,7 +62,10 @@ def log_posterior(shape: Shape, target: Target, position: Float[Array, " dimensi
     def with_effects(shared: tuple[Values, Array], errors: Array, fixed: tuple[Block, Quadratic]) -> Array:
         (values, u), block, structure = shared, fixed[0], shape.structure
         z, log_volume = transported(structure, structure.unpack(values.latent), u, *fixed, errors)
-        return log_joint(structure, spread(structure, values, block), block, z)[0].sum() + log_volume
+        params = spread(structure, values, block)
+        # Fused with the arithmetic, the look-up of each answer's cut-offs would stop it being vectorised.
+        params = params._replace(terms=jax.lax.optimization_barrier(params.terms))
+        return log_joint(structure, params, block, z)[0].sum() + log_volume
 
     pairs = zip(by_stack(target, position[len(shape.free) :]), target.stacks, strict=True)
     return log_prior + sum(

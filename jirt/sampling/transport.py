@@ -43,7 +43,11 @@ def transported(
     factor, precision = latent.factor[..., None], quadratic.precision * jnp.exp(u @ quadratic.growth)
     every_mean = structure.means(latent.coefficients[:, None], block.design)
     means = jnp.stack([every_mean[k] for k in structure.random])
-    pull = quadratic.pull + jnp.tensordot(u, quadratic.coupling, 1) + apply(precision, quadratic.centre - means)
+    pull = (
+        quadratic.pull
+        + (u @ quadratic.coupling.reshape(len(u), -1)).reshape(means.shape)
+        + apply(precision, quadratic.centre - means)
+    )
     half = (precision[:, :, None] * factor[None]).sum(1)
     root = inverse_root(jnp.eye(len(factor))[..., None] + (factor[:, :, None] * half[:, None]).sum(0))
     z = solve(root, apply(factor.swapaxes(0, 1), pull)) + apply(root, errors)

@@ -1,0 +1,37 @@
+"""The examples, and the code in the docs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def in_a_spare_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+def test_the_examples_run(example, capsys):
+    runpy.run_path(str(ROOT / "examples" / example))
+    assert ": converged" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/fitting.md", "docs/priors.md", "docs/sampling.md", "docs/curves.md"]
+)
+def test_the_code_in_the_docs_runs(page, tutorial_table):
+    ids = tutorial_table["id"]
+    table = tutorial_table.assign(arm=np.where(ids % 2, "active", "placebo"), age=ids % 30 + 50, dose=1 + ids % 2)
+    table.rename(columns={"time": "week"}).to_csv("trial.csv", index=False)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert names.get("fit", names.get("posterior")).converged
