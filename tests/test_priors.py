@@ -45,7 +45,7 @@ def test_map_and_its_errors_have_no_jacobian(form):
         a, cuts = x[::2], x[1::2]
         return -oracle.one_wave(table.to_numpy(), a, (cuts if cut == "b" else -cuts / a)[:, None]) - log_prior(a, cuts)
 
-    best = optimize.minimize(loss, np.tile([1.0, 0], 4), method="BFGS", tol=1e-6)
+    best = optimize.minimize(loss, np.tile([1.0, 0], 4), method="L-BFGS-B", bounds=[(0.01, 9), (-9, 9)] * 4, tol=1e-12)
     assert_allclose(fit.item_params, best.x, atol=2e-3)
     assert fit.loglik + fit.logprior == pytest.approx(-best.fun, abs=1e-4)
     steps = 1e-3 * np.eye(8)
@@ -60,8 +60,8 @@ def test_map_and_its_errors_have_no_jacobian(form):
     ("key", "label", "ends"),
     [
         ("a", "a[q1]", (3, 4)),
-        ("b", "b[q1,0|1]", (-0.3, 0.3)),
-        ("b[q2,1|2]", "b[q2,1|2]", (1.5, 2)),
+        ("b", "b[q1,2|3]", (-0.3, 0.3)),
+        ("b[q2,1|2]", "b[q2,1|2]", (2.5, 3)),
         ("first_cut[q3]", "b[q3,0|1]", (-9, -5)),
     ],
 )
@@ -92,7 +92,7 @@ def test_weak_priors_do_not_shrink_thousands_of_slopes():
 def test_louis_and_differences_agree_under_weak_priors(monkeypatch):
     from jirt.inference import information
 
-    data, model = jirt.read(workloads.exam(np.random.default_rng(1), 100, 20)), jirt.Model(priors="weak")
+    data, model = jirt.read(workloads.exam(np.random.default_rng(1), 100, 60)), jirt.Model(priors="weak")
     by_differences = jirt.fit(model, data).summary()["se"]
     monkeypatch.setattr(
         "jirt.inference.uncertainty.observed_information",

@@ -61,7 +61,8 @@ class ThreePL(Graded):
             jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), -FAR).reshape(shape)
             for p in (guess, 1 - ceiling, ceiling - guess)
         )
-        return (*super().at_answers(params[:, :1], answers), jnp.where(answers > 0, right, wrong), span)
+        floor = jnp.where(answers > 0, right, wrong)
+        return (*super().at_answers(params[:, :1], answers), floor, jnp.broadcast_to(span, floor.shape))
 
     def log_density(self, terms: Terms, eta: Array) -> Array:
         by_trait = super().log_density(terms[:-2], eta) + terms[-1]

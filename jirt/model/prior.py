@@ -115,7 +115,7 @@ class Prior:
                 raise ModelError(
                     f"{_capital(self.named(slot))} has the wrong support: {labels.names[slot]} lies between "
                     f"{lower[slot]:g} and {upper[slot]:g}. Choose one that does too, or truncate it, as in "
-                    f"TruncatedNormal(0, 1, low={lower[slot]:g}{f', high={upper[slot]:g}' * (upper[slot] < np.inf)})."
+                    f"TruncatedNormal(0, 1, low={lower[slot]:g}{f', high={upper[slot]:g}' * math.isfinite(upper[slot])})."
                 )
             lower[slot], upper[slot] = low, high
         limits = Limits(lower, upper, self.gap)

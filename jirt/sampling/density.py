@@ -98,7 +98,7 @@ def _values_and_prior(shape: Shape, target: Target, u: Array) -> tuple[Values, A
         tangents.astype(float)
     )
     # A quantity depends only on its own coordinate and those before, unless a later cut-off of its item is pinned.
-    tangled = (labels.item_rows(free) != labels.item_rows(estimated)).any(1)
+    tangled = labels.item_rows(labels.cuts & ~estimated)[:, 2:].any(1)
     simple = free & np.append(np.repeat(~tangled, labels.width), free[labels.edge :])
     diagonal = jnp.where(tangents[:, :-2], slopes, 0).sum(0)
     volume = jnp.log(jnp.abs(jnp.where(simple, diagonal, 1))).sum()
