@@ -1,15 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-# The R peers come from conda-forge if micromamba is at hand; otherwise from the R on the PATH.
-R_ENV ?= build/r
+# R and CmdStan come from conda-forge if micromamba is at hand; otherwise from the PATH and CMDSTAN.
+PEER_ENV ?= build/peers
 ifneq ($(shell command -v micromamba),)
-RSCRIPT ?= micromamba run -p $(abspath $(R_ENV)) Rscript
-R_PEERS = $(R_ENV)
+WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
+PEERS = $(PEER_ENV)
 endif
-RSCRIPT ?= Rscript
 
-.PHONY: demo test lint benchmark coverage
+.PHONY: demo test lint benchmark coverage calibration
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -23,11 +22,14 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-benchmark: $(VENV)/.benchmark $(R_PEERS)
-	$(BIN)/python -m benchmarks --rscript "$(RSCRIPT)" $(WORKLOADS)
+benchmark: $(VENV)/.benchmark $(PEERS)
+	$(BIN)/python -m benchmarks --within "$(WITHIN)" $(WORKLOADS)
 
 coverage: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.coverage
+
+calibration: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.calibration
 
 $(VENV)/.jirt: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -38,5 +40,5 @@ $(VENV)/.dev $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.jirt
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
-$(R_ENV):
+$(PEER_ENV):
 	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge r-base r-tmb r-mirt r-jsonlite cmdstan cxx-compiler make

@@ -1,6 +1,6 @@
 """Time jirt beside its peers in one run, check that it reaches their likelihood, and print the ratios.
 
-python -m benchmarks [WORKLOAD...] [--rscript COMMAND] [--timss FILE]
+python -m benchmarks [WORKLOAD...] [--within COMMAND] [--data FOLDER]
 """
 
 import argparse
@@ -44,8 +44,13 @@ def seconds(runs):
 
 
 class Bench:
-    def __init__(self, folder, rscript, timss):
-        self.folder, self.rscript, self.timss_file, self.failed = Path(folder), shlex.split(rscript), timss, False
+    def __init__(self, folder, within, data):
+        self.folder, self.within, self.data, self.failed = Path(folder), shlex.split(within), data, False
+
+    def public(self, name):
+        if not (self.data / name).exists():
+            raise Unavailable(f"{self.data / name} is absent")
+        return pd.read_csv(self.data / name)
 
     def files(self, workload, count):
         """A table for the first call, then `count` fresh ones for warm fits."""
@@ -61,9 +66,9 @@ class Bench:
         return last_json(sys.executable, "-m", "benchmarks.timed", program, *files)
 
     def r(self, script, *arguments):
-        if not shutil.which(self.rscript[0]):
+        if not (self.within or shutil.which("Rscript")):
             raise Unavailable("R is not installed")
-        return last_json(*self.rscript, HERE / "peers" / script, *arguments)
+        return last_json(*self.within, "Rscript", HERE / "peers" / script, *arguments)
 
     def tmb(self, file):
         return self.r("tmb.R", file, HERE.parent / "build" / "tmb", os.cpu_count())
@@ -120,12 +125,41 @@ class Bench:
         self.one_wave("leaderboard", "theta-irt", 2001)
 
     def timss(self):
-        if not self.timss_file.exists():
-            raise Unavailable(f"{self.timss_file} is absent")
         file = self.folder / "timss.csv"
-        pd.read_csv(self.timss_file).drop(columns="idstud").dropna(axis=1, how="all").to_csv(file, index=False)
+        self.public("timss07_g8_rus_scored.csv").drop(columns="idstud").dropna(axis=1, how="all").to_csv(
+            file, index=False
+        )
         theirs, ours = self.r("mirt.R", file), [self.python("jirt", [file])[0] for _ in range(3)]
         self.report("TIMSS, first call", "R mirt", ours, [theirs], [ours[0]["loglik"] - theirs["loglik"]])
+
+    def nuts(self):
+        if not find_spec("cmdstanpy") or not (self.within or "CMDSTAN" in os.environ):
+            raise Unavailable("CmdStan is not installed, or CMDSTAN does not name it")
+        print(f"\n{'effective draws a second':28}     Stan     jirt    ratio  first call    ratio", end="")
+        print("  means differ, SDs  divergences")
+        tutorial = WORKLOADS["tutorial"](np.random.default_rng(1))
+        self.posterior("tutorial, 50 subjects", tutorial[tutorial["id"] <= 50], "tutorial")
+        self.posterior("tutorial, 300 subjects", tutorial, "tutorial")
+        self.posterior("exam, 2,000 x 30", WORKLOADS["exam"](np.random.default_rng(1), 2000, 30), "two_pl", 3)
+        self.posterior("conspiracies", 1 * (self.public("conspiracies.csv").drop(columns="female") >= 4), "two_pl")
+
+    def posterior(self, case, table, model, *prior_sd):
+        table.to_csv(file := self.folder / "posterior.csv", index=False)
+        script, build = HERE / "peers" / "stan.py", HERE.parent / "build" / "stan"
+        stan = last_json(*self.within, sys.executable, script, file, model, build, *prior_sd)
+        runs = last_json(sys.executable, "-m", "benchmarks.timed_nuts", file, model, *prior_sd)
+        first, *warm = (run["min_ess"] / run["seconds"] for run in runs)
+        theirs, ours = stan["ess_per_second"], median(warm)
+        means = pd.DataFrame([run["mean"] for run in runs]).mean()
+        apart = ((means - pd.Series(stan["mean"])) / pd.Series(stan["sd"])).abs().max(skipna=False)
+        differs = not apart < 4 * (1 / stan["min_ess"] + 1 / sum(run["min_ess"] for run in runs)) ** 0.5
+        self.failed |= differs
+        print(
+            f"{case:28}{theirs:9.1f}{ours:9.0f}{ours / theirs:8.1f}x{first:12.0f}{first / theirs:8.1f}x{apart:19.3f}"
+            f"{stan['divergences']:9} | {sum(run['divergences'] for run in runs)}"
+            f"{'  NOT THE SAME POSTERIOR' * differs}",
+            flush=True,
+        )
 
     def cohort(self):
         for workload, count in [("trial", 5), ("cohort", 2)]:
@@ -161,18 +195,18 @@ def exact_at_tmb_estimates(file, tmb):
 
 
 def main():
-    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "cohort", "command"]
+    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "cohort", "command", "nuts"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(cases)} (default: all)")
-    parser.add_argument("--rscript", default="Rscript", help="runs an R that has TMB, mirt and jsonlite")
-    parser.add_argument("--timss", type=Path, default=HERE.parent.parent / "shared/data/timss07_g8_rus_scored.csv")
+    parser.add_argument("--within", default="", help="a prefix that runs commands where R and CmdStan are installed")
+    parser.add_argument("--data", type=Path, default=HERE.parent.parent / "shared/data", help="has the public data")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(cases):
         parser.error(f"no such workload: {', '.join(unknown)}")
     print(f"Python {platform.python_version()}, JAX {version('jax')}, {os.cpu_count()} cores\n")
     print(f"{'':28}{'peer':13}{'jirt, s':>9}{'peer, s':>9}{'ratio':>9}{'loglik gain':>14}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(folder, options.rscript, options.timss)
+        bench = Bench(folder, options.within, options.data)
         for case in options.cases or cases:
             try:
                 getattr(bench, case)()

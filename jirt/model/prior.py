@@ -112,10 +112,11 @@ class Prior:
                 continue
             low, high = ends[id(one.distribution)]
             if low < lower[slot] or high > upper[slot]:
+                ends_of = f"low={lower[slot]:g}" + f", high={upper[slot]:g}" * math.isfinite(upper[slot])
                 raise ModelError(
                     f"{_capital(self.named(slot))} has the wrong support: {labels.names[slot]} lies between "
                     f"{lower[slot]:g} and {upper[slot]:g}. Choose one that does too, or truncate it, as in "
-                    f"TruncatedNormal(0, 1, low={lower[slot]:g}{f', high={upper[slot]:g}' * math.isfinite(upper[slot])})."
+                    f"TruncatedNormal(0, 1, {ends_of})."
                 )
             lower[slot], upper[slot] = low, high
         limits = Limits(lower, upper, self.gap)

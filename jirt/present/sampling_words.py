@@ -52,7 +52,8 @@ def failures(sample: Sample, summary: pd.DataFrame, slopes: Floats) -> list[str]
             "priors where the data say little; plot_pair() shows where it happened."
         )
     apart = summary["rhat"].fillna(np.inf).loc[lambda rhat: rhat > _LARGEST_RHAT].sort_values(ascending=False)
-    if len(apart):
+    # Among hundreds of parameters, a few pass the limit by chance.
+    if len(apart) > len(summary) // 200 or (apart > 1.03).any():
         advice = "If they stay apart, the posterior has several modes: narrower priors can pick one."
         said.append(
             f"The chains disagree on {listing(apart.index)}: R-hat reaches {apart.iloc[0]:.3f}, and should be under "

@@ -19,7 +19,7 @@ from jirt.present.page import Page
 from jirt.present.progress import progress_line
 from jirt.present.tables import draw_tables
 from jirt.results.draws import Draws
-from jirt.sampling.diagnostics import mixing
+from jirt.sampling.diagnostics import Mixing, mixing
 from jirt.sampling.effects import subject_parameters, with_effects
 from jirt.sampling.run import Sample
 
@@ -31,9 +31,12 @@ class Posterior(Draws):
 
     def __init__(self, sample: Sample) -> None:
         space, labels = sample.shape.space, sample.shape.space.labels
-        items, latent = space.labelled(sample.shape.straight(sample.u, sample.target.knees))
-        labelled = np.concatenate([items.reshape(*sample.u.shape[:2], -1), latent], axis=-1)
-        labelled = np.where(np.isnan(space.pinned), labelled, space.pinned)
+        labelled = np.empty((*sample.u.shape[:2], len(labels.names)))
+        for chain, u in zip(labelled, sample.u, strict=True):
+            labels.item_rows(chain)[:], chain[:, labels.edge :] = space.labelled(
+                sample.shape.straight(u, sample.target.knees)
+            )
+        labelled[..., ~space.estimated] = np.nan_to_num(space.pinned[~space.estimated])
         super().__init__(sample.mode.point.objective.problem, space, sample.shape.prior, labelled)
         self._sample = sample
         self._free = self.summary()[space.estimated[labels.shown]]
@@ -142,8 +145,13 @@ class Posterior(Draws):
             return mixed(marginals_at(problem, draws, progress))
 
     def _summarised(self, table: pd.DataFrame, level: float) -> pd.DataFrame:
-        summary = super()._summarised(table, level)
-        return summary.assign(**mixing(table.to_numpy().reshape(*self._chains.shape[:2], -1))._asdict())
+        is_own = table.shape[1] == len(self._labels.shown) and np.array_equal(table, self._flat[:, self._labels.shown])
+        measured = self._mixing if is_own else mixing(table.to_numpy().reshape(*self._chains.shape[:2], -1))
+        return super()._summarised(table, level).assign(**measured._asdict())
+
+    @cached_property
+    def _mixing(self) -> Mixing:
+        return mixing(self._chains[..., self._labels.shown])
 
     def _page(self) -> Page:
         sample = self._sample

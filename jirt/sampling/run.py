@@ -118,7 +118,8 @@ class _Run:
             trace = Trace(*(part[:, :count] for part in trace))
             if errors is not None:
                 errors.append(trace.position[:, -start % thinning :: thinning, self._size :].astype(np.float32))
-            parts.append(trace._replace(position=trace.position[..., : self._size].copy()))
+            gradient = trace.gradient if acceptance else np.empty((self._plan.chains, count, 0))
+            parts.append(trace._replace(position=trace.position[..., : self._size].copy(), gradient=gradient))
             steps += [np.log(self._chains.step).mean()] * count
             self._done += count
             self._progress(f"{task}, iteration {self._done:,} of {total:,} in each chain", None)
