@@ -46,7 +46,7 @@ for name, studies in [("prior", prior.simulate(200)), ("posterior", posterior.si
     print(f"  {name} predictive: {low:.0f} to {high:.0f}")
 print(f"  observed: {answers.all(axis=1).sum()}")
 
-posterior.plot_density("c[*").savefig(out / "binary_guessing.png")
+posterior.plot_density("c").savefig(out / "binary_guessing.png")
 posterior.icc().plot().savefig(out / "binary_items.png")
 posterior.tcc().plot().savefig(out / "binary_test.png")
 for kind in ("item", "test", "sem"):

@@ -2,12 +2,13 @@
 
 import math
 import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from jirt.data.table import Data
+from jirt.data.table import Data, require_data
 from jirt.errors import ConvergenceWarning, ModelError, whole_number
 from jirt.inference.estimate import estimate
 from jirt.likelihood.accuracy import accurate_marginal, chosen_rule
@@ -77,7 +78,9 @@ def sample(
 
 def sample_prior(model: Model, data: Data, *, draws: int = 1000, seed: int = 0) -> Draws:
     """Draw from the priors that `sample` would use. `data` gives the items, categories and visits, and nothing else."""
-    problem = join(model, data, weak=True)
+    require_data(data)
+    planned = data if data.n_answers else replace(data, codes=np.zeros_like(data.codes))
+    problem = join(model, planned, weak=True)
     problem.labels.check(problem.fixed, "fixed")
     space, prior, _ = problem.space(problem.typical(problem.fixed), weak=True)
     if prior is None:
@@ -87,7 +90,7 @@ def sample_prior(model: Model, data: Data, *, draws: int = 1000, seed: int = 0) 
 
 
 def logprior(model: Model, params: Any, data: Data) -> float:
-    """The log density that MAP adds to the log-likelihood: that of the keyed quantities, with no Jacobian."""
+    """What MAP adds to the log-likelihood: the keyed quantities' density, with no Jacobian. Without priors, 0."""
     given = Given(params, "params")
     problem = join(model, data, given)
     labelled, prior = problem.completed(given), problem.space(problem.typical(problem.fixed))[1]

@@ -111,3 +111,19 @@ def test_plots_show_the_table_and_keep_text_as_text():
     own, ax = pyplot.subplots()
     assert fit.tcc().plot(ax) is own
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("family", [jirt.ThreePL(), jirt.FourPL()])
+def test_asymptotes_with_fixed_cut_offs(family):
+    params = bank("ab" + family.asymptotes)[0]
+    data = jirt.simulate(jirt.Model(family), params | {"baseline.mean": 0.5, "baseline.sd": 1.2}, 2000, seed=1)
+    summary = jirt.fit(jirt.Model(family, fixed=params), data).summary()[:2]
+    assert (abs(summary["estimate"] - [0.5, 1.2]) < 3 * summary["se"]).all()
+    assert jirt.fit(jirt.Model(family, scale="anchor", priors="weak"), data).converged
+
+
+def test_the_legend_of_a_reversed_item():
+    fit = jirt.fit(jirt.Model(), jirt.read(jirt.datasets.lsat7(), reverse="q2"))
+    figure = fit.icc(["q1", "q2"], kind="cumulative").plot()
+    assert [ax.get_legend().get_texts()[0].get_text() for ax in figure.axes] == ["≥ 1", "≤ 0"]
+    pyplot.close("all")

@@ -284,7 +284,7 @@ def test_a_faulty_course_is_refused_at_once(course, message):
 def test_surprises_are_noted(lsat):
     table = jirt.datasets.lsat7()
     assert (
-        "fixed: q3. Name them in reverse="
+        "slopes: q3. Name them in reverse="
         in jirt.fit(jirt.Model(jirt.Rasch()), jirt.read(table, reverse="q3")).notes[-1]
     )
     assert jirt.fit(jirt.Model(jirt.Rasch()), lsat).notes == []

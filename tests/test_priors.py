@@ -156,3 +156,35 @@ def test_prior_draws_have_the_given_laws(survey):
         (np.log(draws["a[q3]"] * (draws["b[q3,1|2]"] - draws["b[q3,0|1]"])), stats.norm(0, 1.5).cdf),  # weak
     ]
     assert min(stats.kstest(*pair).pvalue for pair in expected) > 0.001
+
+
+def test_a_prior_on_a_slope_can_turn_the_trait_round(lsat):
+    fit = jirt.fit(jirt.Model(priors={"a[q1]": dist.Normal(-1, 0.3)}), lsat)
+    assert (fit.params.filter(like="a[") < -0.5).all()
+
+
+def test_prior_draws_favour_the_slopes_that_leave_the_cut_offs_in_order(survey):
+    priors = {f"b[q1,{k}|{k + 1}]": dist.Normal(k, 0.3) for k in range(3)}
+    draws = jirt.sample_prior(jirt.Model(priors=priors, fixed={"b[q2,0|1]": -1, "b[q2,2|3]": 1}), survey).draws()
+    assert (draws["a[q1]"] > 0).all()
+    assert draws["b[q2,1|2]"].between(-1, 1).all()
+
+
+def test_unseen_categories_stay_only_where_priors_hold_them():
+    data = jirt.read(workloads.survey(np.random.default_rng(2), 80, 4).clip(1, 4), levels=[1, 2, 3, 4, 5])
+    items = {"q1": jirt.Graded(form="intercept"), "*": jirt.Graded()}
+    labels = jirt.fit(jirt.Model(items, priors={"b": dist.Normal(0, 3)}), data).params.index
+    assert [label for label in labels if "4|5" in label] == ["b[q2,4|5]", "b[q3,4|5]", "b[q4,4|5]"]
+
+
+def test_a_reversed_item_that_priors_hold_back_is_named():
+    table = workloads.survey(np.random.default_rng(2), 200, 5).assign(q3=lambda table: 6 - table["q3"])
+    assert "slopes: q3. Name them in reverse=" in str(
+        jirt.fit(jirt.Model(priors={"log_gap": NORMAL}), jirt.read(table)).notes
+    )
+
+
+def test_prior_predictive_studies_of_a_plan():
+    plan = jirt.read(pd.DataFrame(np.nan, range(50), ["p", "q"]), levels=[0, 1])
+    prior = jirt.sample_prior(jirt.Model(priors={"a": POSITIVE, "b": dist.Normal(-5, 0.1)}), plan)
+    assert np.mean([study.to_frame()["p"].mean() for study in prior.simulate(50)]) > 0.85

@@ -147,6 +147,20 @@ def test_each_way_gives_the_posterior_that_brute_force_gives(way, monkeypatch):
     assert "grid of 6 " not in str(posterior)
 
 
+def test_an_sd_near_zero_beside_a_large_covariate_effect():
+    truth = {"baseline.g": 3, "baseline.sd": 0.2} | {f"b[q{j}]": 0.6 * j for j in range(6)}
+    model, design = (
+        jirt.Model(jirt.Rasch(), jirt.Static(jirt.Random("g"))),
+        pd.DataFrame({"id": range(120), "g": [0, 1] * 60}),
+    )
+    posterior = jirt.sample(model, jirt.simulate(model, truth, design, seed=1), warmup=400, draws=500)
+    draws, logliks = posterior.draws(), posterior.to_arviz().log_likelihood["answers"].sum("subject")
+    chain, draw = draws["baseline.sd"].idxmin()
+    assert draws["baseline.sd"].min() < 0.02
+    exact = jirt.loglik(model, draws.loc[chain, draw], posterior.data, method=jirt.Quadrature(9))
+    assert float(logliks[chain, draw]) == pytest.approx(exact, abs=0.01)
+
+
 def emax(t, p, x):
     return p.baseline + p.emax * t / (p.et50 + t)
 
@@ -200,6 +214,16 @@ def test_the_density_includes_the_whole_jacobian(case):
 
     points = np.random.default_rng(0).normal(size=(3, size)) / 2
     assert np.ptp([float(evaluate(shape, target, w)[0]) - expected(w) for w in points]) < 1e-3
+
+
+def test_the_means_make_a_usable_model_when_a_slope_may_be_zero():
+    random = np.random.default_rng(0)
+    data = jirt.read(workloads.survey(random, 150, 4).assign(noise=random.integers(1, 5, 150)))
+    posterior = jirt.sample(jirt.Model(), data)
+    assert jirt.loglik(jirt.Model(), posterior.params, data) == pytest.approx(
+        jirt.fit(jirt.Model(), data).loglik, abs=1
+    )
+    assert "slopes of noise may be 0" in str(posterior.notes)
 
 
 def test_trouble_is_reported_in_words():

@@ -11,6 +11,7 @@ from jirt.errors import DataError, listing
 from jirt.inference.objective import Progress
 from jirt.likelihood.accuracy import accurate_for_each
 from jirt.likelihood.marginal import Marginal, finite, marginal
+from jirt.likelihood.rules import Grid, Quadrature
 from jirt.model.problem import Problem, values_of
 from jirt.numerics.arrays import Floats
 
@@ -50,6 +51,9 @@ def marginals_at(problem: Problem, draws: Floats, progress: Progress) -> Iterato
     near = accurate_for_each(problem, values_of(labels, draws[steepness.argmax()]))
     for row in draws:
         result = marginal(problem, values_of(labels, row), near.rule, near, len(draws))
+        if isinstance(result.rule, Grid) and result.lost > 1e-4:
+            # A small SD has left some subjects off the grid, and made their posteriors nearly normal.
+            result = marginal(problem, result.values, Quadrature(25))
         progress("each subject's posterior at each draw", None)
         yield finite(problem, result, "at a draw of the parameters")
 

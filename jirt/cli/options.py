@@ -111,19 +111,18 @@ def _distribution(text: str) -> Any:
     """The name of a NumPyro distribution and literal numbers. Nothing is run as Python."""
     from numpyro import distributions
 
-    unknown = ""
-    with suppress(SyntaxError, TypeError, ValueError, AssertionError):
+    try:
         call = ast.parse(text.partition("=")[2].strip(), mode="eval").body
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
-            names = [name for name in distributions.__all__ if name[0].isupper()]
-            if call.func.id in names:
-                arguments = [float(ast.literal_eval(argument)) for argument in call.args]
-                named = {str(word.arg): float(ast.literal_eval(word.value)) for word in call.keywords}
-                return getattr(distributions, call.func.id)(*arguments, **named)
-            unknown = (
-                f'NumPyro has no distribution "{call.func.id}". {suggestion(call.func.id, names, "distributions")} '
-            )
-    raise ModelError(
-        f'--priors cannot use "{text}". {unknown}Write a key and a distribution with valid numbers, in quotes, as in '
-        "'slope.sd=TruncatedCauchy(0, 1, low=0.001)'; or the word weak alone."
-    )
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError("it has no name followed by brackets")
+        names = [name for name in distributions.__all__ if name[0].isupper()]
+        if call.func.id not in names:
+            raise ValueError(f"NumPyro has no such distribution. {suggestion(call.func.id, names, 'distributions')}")
+        arguments = [float(ast.unparse(argument)) for argument in call.args]
+        named = {str(word.arg): float(ast.unparse(word.value)) for word in call.keywords}
+        return getattr(distributions, call.func.id)(*arguments, **named)
+    except (SyntaxError, TypeError, ValueError, AssertionError, AttributeError) as error:
+        raise ModelError(
+            f'--priors cannot use "{text}" ({error}). Write a key and a distribution with plain numbers, in quotes, as '
+            "in 'slope.sd=TruncatedCauchy(0, 1, low=0.001)'; or the word weak alone."
+        ) from error

@@ -57,7 +57,7 @@ def estimate(
         return replace(_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
 
     result = from_start(1)
-    if _may_face_the_wrong_way(result):
+    if _may_face_the_wrong_way(result) or _priors_prefer_a_sign(result.point):
         other = from_start(-1)
         gain = other.final.marginal.loglik + other.point.logprior - result.final.marginal.loglik - result.point.logprior
         return other if gain > 0.01 else result
@@ -81,6 +81,16 @@ def _may_face_the_wrong_way(result: Estimate) -> bool:
     if not (np.isnan(slopes).any() and _pins_a_direction(space)):
         return False
     return bool(result.point.scoring.steepness[~np.isnan(slopes)].max(initial=0) < 0.02)
+
+
+def _priors_prefer_a_sign(point: Evaluation) -> bool:
+    """For slopes that may have either. The mirror image is then another mode, and may be the higher."""
+    space, slopes = point.objective.space, point.objective.space.labels.slopes
+    if point.penalty is None or not (space.estimated & ~space.is_confined)[slopes].all():
+        return False
+    turned = point.penalty.keyed.copy()
+    turned[slopes] *= -1
+    return abs(point.penalty.prior.expanded(turned).value - point.logprior) > 0.01
 
 
 def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:

@@ -1,6 +1,7 @@
 """The graded response model (Samejima 1969): link P(y > k) = intercept_k + eta = a (trait - b_k)."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -51,7 +52,7 @@ class Graded(Family):
         return Start(_LOGIT_PER_PROBIT * loading / noise, np.log(above / (1 - above)) / noise[:, None])
 
     def constraint(self, pinned: Floats, sizes: Ints, limits: Limits) -> Constraint:
-        plain = OrderedIntercepts(pinned, sizes, self.from_report)
+        plain = OrderedIntercepts(pinned, sizes, partial(Graded.from_report, self))
         if not limits.finite.any():
             return plain
         if self.form == "difficulty":

@@ -41,8 +41,8 @@ def _check(key: str, prior: Any) -> None:
     lower, upper = support(prior)
     if prior.support.is_discrete or not lower < upper or isinstance(prior, distributions.Delta):
         raise ModelError(
-            f'The prior for "{key}", {describe(prior)}, has the wrong support: it must be a continuous distribution. '
-            "To hold a parameter at a value, use fixed=."
+            f'The prior for "{key}", {describe(prior)}, has the wrong support: it must be continuous, with any lower '
+            "limit below the upper. To hold a parameter at a value, use fixed=."
         )
 
 
@@ -85,6 +85,8 @@ def log_probs(stack: Distribution, values: jax.Array) -> jax.Array:
     return jax.vmap(lambda prior, value: prior.log_prob(value))(stack, values)
 
 
-def draws(stack: Distribution, size: int, key: jax.Array, count: int) -> Floats:
+def draws(stack: Distribution, size: int, seed: int, count: int) -> Floats:
     """[draw, member of the stack]"""
-    return np.asarray(jax.vmap(lambda prior, key: prior.sample(key, (count,)))(stack, jax.random.split(key, size))).T
+    with jax.enable_x64(), jax.numpy_rank_promotion("allow"):
+        keys = jax.random.split(jax.random.key(seed), size)
+        return np.asarray(jax.vmap(lambda prior, key: prior.sample(key, (count,)))(stack, keys)).T

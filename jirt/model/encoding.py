@@ -49,13 +49,14 @@ class Encoding:
         return Study(answers, data.subject, data.times, visit_covariates(self.structure.path.covariates, data), design)
 
 
-def learn_encoding(model: Model, data: Data, params: Given, keep_unseen: bool = False) -> Encoding:
+def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, ...] = ()) -> Encoding:
     """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them.
-    So do all declared categories with `keep_unseen`, which needs priors on the cut-offs.
+    So do all declared categories of items whose kind of cut-off is `covered` by priors.
     """
     given, calibrated = [*model.fixed, *params], {**model.fixed.levels, **params.levels}
     named, names_all = named_cuts(given, data.items), any(kind in given for kind in CUT_KINDS)
     families = _families(model, data.items)
+    with_priors = {family for family in set(families) if family.labels("", (0, 1))[0].partition("[")[0] in covered}
     counts = tally(data.codes, max([1, *map(len, data.levels)])).tolist()
     kept: dict[Family, list[tuple[int, tuple[Level, ...]]]] = {}
     empty, constant, unseen = list[str](), list[str](), list[str]()
@@ -63,6 +64,7 @@ def learn_encoding(model: Model, data: Data, params: Given, keep_unseen: bool = 
         seen = declared
         if 0 in counts[j][: len(declared)]:
             seen = tuple(level for level, count in zip(declared, counts[j], strict=False) if count)
+        keep_unseen = families[j] in with_priors
         levels = declared if keep_unseen and seen else seen
         if (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
             levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, {}))

@@ -25,9 +25,11 @@ class _Match(NamedTuple):
     gap: bool
 
 
-def covers_cuts(priors: Mapping[str, Distribution] | str) -> bool:
-    """Whether every cut-off has a prior, whatever the items' categories."""
-    return isinstance(priors, str) or any(kind in priors for kind in CUT_KINDS) or {"first_cut", "log_gap"} <= {*priors}
+def covered_cuts(priors: Mapping[str, Distribution] | str) -> tuple[str, ...]:
+    """The kinds of cut-off that all have a prior, whatever the items' categories."""
+    if isinstance(priors, str) or {"first_cut", "log_gap"} <= {*priors}:
+        return CUT_KINDS
+    return tuple(kind for kind in CUT_KINDS if kind in priors)
 
 
 def resolved(priors: Mapping[str, Distribution], labels: Labels, estimated: Bools) -> dict[int, Keyed]:

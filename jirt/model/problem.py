@@ -12,7 +12,7 @@ from jirt.errors import ModelError, listing
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
 from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items
-from jirt.model.keys import covers_cuts, resolved
+from jirt.model.keys import covered_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
 from jirt.model.prior import Prior
@@ -195,6 +195,6 @@ def join(model: Model, data: Data, params: Given | None = None, *, weak: bool = 
     """Without `params`, categories that nobody chose are kept if they have priors: the model's, or `weak` ones."""
     require_model(model)
     require_data(data)
-    keep_unseen = params is None and (weak or covers_cuts(model.priors))
-    encoding = learn_encoding(model, data, params or Given(None, "params"), keep_unseen)
+    covered = covered_cuts("weak" if weak else model.priors) if params is None else ()
+    encoding = learn_encoding(model, data, params or Given(None, "params"), covered)
     return Problem(model, data, encoding, Labels(encoding, model.latent.correlated), encoding.study(data))

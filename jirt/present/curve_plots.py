@@ -48,12 +48,13 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
     if (axes := np.ravel(axes)).size < len(panels):
         raise ModelError(f"{len(panels)} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
     for (item, rows_of_item), ax in zip(panels, axes, strict=False):
-        _panel(ax, rows_of_item, value)
+        sign = "=" if "category" in table else "≤" if item in table.attrs.get("reversed", ()) else "≥"
+        _panel(ax, rows_of_item, value, sign)
         ax.set_title(str(item), fontsize="medium", parse_math=False)
     return axes[0].figure
 
 
-def _panel(ax: Any, table: pd.DataFrame, value: str) -> None:
+def _panel(ax: Any, table: pd.DataFrame, value: str, sign: str) -> None:
     from matplotlib import colormaps
 
     by = next((name for name in ("category", "at_least") if name in table), None)
@@ -67,7 +68,7 @@ def _panel(ax: Any, table: pd.DataFrame, value: str) -> None:
             curve["trait"],
             curve[value],
             color=colour,
-            label=f"{'≥' if by == 'at_least' else '='} {category}" if by else None,
+            label=f"{sign} {category}" if by else None,
         )
     for k, (_, curve) in enumerate(curves if "truth" in table else []):
         ax.plot(curve["trait"], curve["truth"], "k--", linewidth=0.9, label=None if k else "truth")

@@ -49,29 +49,38 @@ def failures(sample: Sample, summary: pd.DataFrame, slopes: Floats) -> list[str]
         said.append(
             f"{count:,} of {plan.chains * plan.draws:,} transitions diverged, so the chains may have missed a sharply "
             "curved part of the posterior. Try a higher target_accept, such as 0.99, or narrower "
-            "priors where the data say little; plot_pair() shows where it happened."
+            "priors where the data say little; a pair plot shows where it happened."
         )
     apart = summary["rhat"].fillna(np.inf).loc[lambda rhat: rhat > _LARGEST_RHAT].sort_values(ascending=False)
     # Among hundreds of parameters, a few pass the limit by chance.
     if len(apart) > len(summary) // 200 or (apart > 1.03).any():
         advice = "If they stay apart, the posterior has several modes: narrower priors can pick one."
         said.append(
-            f"The chains disagree on {listing(apart.index)}: R-hat reaches {apart.iloc[0]:.3f}, and should be under "
-            f"{_LARGEST_RHAT}. Look at plot_trace(), and run them for longer with warmup= and draws=. {advice}"
+            f"The {'chains' if plan.chains > 1 else 'halves of the chain'} disagree on {listing(apart.index)}: R-hat "
+            f"reaches {apart.iloc[0]:.3f}, and should be under {_LARGEST_RHAT}. Plot the traces, and ask for more "
+            f"warmup and draws. {advice}"
         )
     few = summary[["ess_bulk", "ess_tail"]].min(axis=1).loc[lambda ess: ess < _FEWEST_DRAWS].sort_values()
     if len(few):
         said.append(
             f"The chains moved slowly through {listing(few.index)}: as few as {few.iloc[0]:.0f} effective draws, where "
-            f"{_FEWEST_DRAWS} are needed for reliable means and intervals. Ask for more with draws=."
+            f"{_FEWEST_DRAWS} are needed for reliable means and intervals. Ask for more draws."
         )
     return said
 
 
-def cautions(sample: Sample) -> list[str]:
+def cautions(sample: Sample, slopes: Floats) -> list[str]:
+    """`slopes` is [draw, item]."""
+    labels = sample.shape.space.labels
     deepest = (sample.stats["tree_depth"] >= DEEPEST).mean()
     said = [
         f"{deepest:.0%} of the transitions stopped at the longest path allowed, which costs time but not accuracy. "
         "Some parameters are barely identified: narrower priors would help."
     ] * bool(deepest > 0.05)
+    has_ratio = labels.item_rows(labels.of_kind("b") & sample.shape.prior.weak).any(1)
+    if unsure := np.flatnonzero(has_ratio & (np.abs((slopes > 0).mean(0) - 0.5) < 0.499)).tolist():
+        said.append(
+            f"The slopes of {listing(labels.items[j] for j in unsure)} may be 0, so the means and SDs of their b, "
+            "which is -intercept / a, say nothing. Read their quantiles, or the intercept form."
+        )
     return [*said, *sample.mode.notes, *sample.mode.point.objective.problem.encoding.notes]

@@ -12,7 +12,6 @@ from jirt.inference.start import majority, rough_loadings
 from jirt.inference.uncertainty import bounds
 from jirt.likelihood.accuracy import Settled, tolerance
 from jirt.model.distributions import describe
-from jirt.model.labels import Labels
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
 from jirt.model.space import Space
@@ -140,21 +139,23 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
         if at_edge := [f"{labels.names[slot]} = {estimates[slot]:.3g}" for slot in slots[unexplained[slots]]]:
             said.append(f"On a bound, so without an interval: {listing(at_edge)}. {advice}")
         unexplained[slots] = False
-    slopes = labels.item_rows(estimates)[:, 0]
-    said += falling(labels, estimates)
-    if len(slopes) > 2 and not (is_free := labels.item_rows(space.estimated)[:, 0]).all():
-        agreement = rough_loadings(problem.study.answers, problem.counts) * np.sign(slopes)
-        if against := np.flatnonzero(~is_free & (agreement * majority(agreement) < -0.25)).tolist():
-            said.append(
-                f"Items that run against the others, though their slopes are fixed: "
-                f"{listing(labels.items[j] for j in against)}. Name them in reverse=."
-            )
+    said += directions(problem, space, estimates)
     return [*said, *estimate.notes, *problem.encoding.notes]
 
 
-def falling(labels: Labels, estimates: Floats) -> list[str]:
-    names = [labels.items[j] for j in np.flatnonzero(estimates[labels.slopes] < 0)]
-    return [f"Items that fall as the trait rises: {listing(names)}."] * (0 < len(names) < len(labels.items))
+def directions(problem: Problem, space: Space, estimates: Floats) -> list[str]:
+    """Items that run the other way, or would if they could."""
+    labels, slopes = problem.labels, estimates[problem.labels.slopes]
+    falling = [labels.items[j] for j in np.flatnonzero(slopes < 0)]
+    said = [f"Items that fall as the trait rises: {listing(falling)}."] * (0 < len(falling) < len(slopes))
+    if len(slopes) > 2 and (held := (~space.estimated | space.is_confined)[labels.slopes]).any():
+        agreement = rough_loadings(problem.study.answers, problem.counts) * np.sign(slopes)
+        if against := np.flatnonzero(held & (agreement * majority(agreement) < -0.25)).tolist():
+            said.append(
+                "Items that run against the others, though fixed values or priors hold the sign of their slopes: "
+                f"{listing(labels.items[j] for j in against)}. Name them in reverse=."
+            )
+    return said
 
 
 def singularity(names: list[str]) -> list[str]:

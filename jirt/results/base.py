@@ -103,7 +103,13 @@ class Result(ABC):
         chosen = np.array([j for j, name in enumerate(names) if name in wanted])
         if not len(chosen):
             raise ModelError("items= is empty. Name at least one item, or leave it out for all.")
-        return Curves(curve_table(problem, kind, chosen, points, self._beliefs, level, true))
+        table = Curves(curve_table(problem, kind, chosen, points, self._beliefs, level, true))
+        if kind == "cumulative":
+            ends = ((names[j], *self._labels.levels[j][:2]) for j in chosen)
+            table.attrs["reversed"] = [
+                name for name, *two in ends if str not in map(type, two) and float(two[0]) > float(two[1])
+            ]
+        return table
 
     @property
     def _typical(self) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jirt.analysis.curves import Beliefs, as_draws
 from jirt.analysis.simulate import answered, design_problem
+from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
@@ -63,6 +64,8 @@ class Draws(Result):
     def _replicated(
         self, design: Any, numbers: Ints, subjects: Iterable[Floats | None], random: np.random.Generator
     ) -> list[Data]:
+        if isinstance(design, pd.DataFrame) and self.data.id and {*self.data.visit_keys()} <= {*design}:
+            design = read(design, id=list(self.data.id), time=self.data.time, items=[])
         problem = design_problem(self.model, Given(self.params, "params"), design)
         return [
             answered(problem, problem.values_at(Given(self._series(self._flat[number]), "params")), random, own)
@@ -84,7 +87,11 @@ class Draws(Result):
 
     @cached_property
     def _values(self) -> Floats:
-        return np.where(self._space.estimated, self._flat.mean(0), self._flat[0])
+        """b = -intercept / a has no mean when a may be 0, so it comes from the means of those two."""
+        labels, means = self._labels, self._flat.mean(0)
+        intercepts = labels.converted(labels.item_rows(self._flat), "intercept").mean(0)
+        labels.item_rows(means)[:] = labels.converted(intercepts, "intercept", back=True)
+        return np.where(self._space.estimated, means, self._flat[0])
 
     @property
     def _typical(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.scores import Moments, effect_table, marginals_at, mixed, trait_table, with_new_data
-from jirt.data.source import matching
+from jirt.data.source import as_list, matching
 from jirt.data.table import Data
 from jirt.errors import ModelError, one_of
 from jirt.model.probe import follow
@@ -27,7 +27,7 @@ Names = str | Sequence[str] | None
 
 
 class Posterior(Draws):
-    """Made by `jirt.sample`. Plots take labels or patterns such as "a[*", and by default show the worst mixed."""
+    """Made by `jirt.sample`. Plots take labels, patterns or kinds such as "a"; by default, the worst mixed."""
 
     def __init__(self, sample: Sample) -> None:
         space, labels = sample.shape.space, sample.shape.space.labels
@@ -47,7 +47,8 @@ class Posterior(Draws):
     @property
     def notes(self) -> list[str]:
         """What needs attention."""
-        return [*self._failures, *sampling_words.cautions(self._sample), *words.falling(self._labels, self._typical)]
+        cautions = sampling_words.cautions(self._sample, self._flat[:, self._labels.slopes])
+        return [*self._failures, *words.directions(self._problem, self._space, self._typical), *cautions]
 
     def scores(self, data: Data | None = None) -> pd.DataFrame:
         """The trait's posterior mean and SD at each visit, with the parameters' uncertainty included."""
@@ -113,9 +114,10 @@ class Posterior(Draws):
 
     def _plot(self, kind: arviz_bridge.Plot, params: Names, usual: int) -> Any:
         free = list(self._free.index)
-        wanted = set(
-            self._free["ess_bulk"].nsmallest(usual).index if params is None else matching(params, free, "params")
-        )
+        wanted = set(self._free["ess_bulk"].nsmallest(usual).index)
+        if params is not None:
+            patterns = [f"{key}[*" if key in self._labels.kinds else key for key in as_list(params)]
+            wanted = set(matching(patterns, free, "params, which must be free parameters"))
         fewest, most = (2, 10) if kind == "pair" else (1, 48)
         if not fewest <= len(wanted) <= most:
             raise ModelError(

@@ -1,6 +1,5 @@
 """Independent draws from the prior, which holds only where cut-offs are in order and correlations are possible."""
 
-import jax
 import numpy as np
 
 from jirt.errors import ModelError, listing
@@ -13,19 +12,32 @@ _MOST_TRIES = 2000
 
 
 def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats:
-    """Labelled values, [draw, slot]. Items are independent, so each is redrawn alone until it is valid."""
-    labels, random = space.labels, np.random.default_rng(seed)
-    slopes = _weak_slopes(space, prior, count, random)
+    """Labelled values, [draw, slot]. Each item is redrawn alone until it is valid, except that the weak slopes go
+    with the items whose validity depends on their size.
+    """
+    labels, random, weak = space.labels, np.random.default_rng(seed), list(prior.places.slopes)
+    own_cuts, weak_cuts = (labels.item_rows(labels.cuts & mask).any(1) for mask in (~prior.weak, prior.weak))
+    tied = labels.slopes[own_cuts & weak_cuts & prior.weak[labels.slopes]]
+    signs = np.sign(space.is_confined[weak] + labels.directions(space.pinned)[np.array(weak, int) // labels.width])
+    sizes = _weak_sizes(prior, count, random)
     result, missing = np.zeros((count, len(labels.names))), np.ones((count, len(labels.names)), bool)
     for _ in range(_MOST_TRIES):
+        unsettled = missing[:, tied].any(1)
+        sizes[unsettled] = _weak_sizes(prior, int(unsettled.sum()), random)
         keyed = np.tile(np.nan_to_num(space.pinned), (count, 1))
-        keyed[:, list(prior.places.slopes)] = slopes
-        with jax.enable_x64(), jax.numpy_rank_promotion("allow"):
-            for slots, stack in zip(prior.places.stacks, prior.densities.stacks, strict=True):
-                keyed[:, list(slots)] = draws(stack, len(slots), jax.random.key(random.integers(2**62)), count)
+        keyed[:, weak] = sizes * np.where(signs == 0, random.choice([-1, 1], sizes.shape), signs)
+        for slots, stack in zip(prior.places.stacks, prior.densities.stacks, strict=True):
+            try:
+                keyed[:, list(slots)] = draws(stack, len(slots), int(random.integers(2**62)), count)
+            except (ImportError, NotImplementedError) as error:
+                raise ModelError(
+                    f"NumPyro cannot draw from {prior.named(slots[0])} though fit and sample can use it. "
+                    "For sample_prior, choose another, such as a truncated Normal or Cauchy."
+                ) from error
         with np.errstate(all="ignore"):
             labels.item_rows(keyed)[:] = _labelled(prior, labels.item_rows(keyed))
-            fresh = missing & _valid(space, keyed)
+            valid = _valid(space, keyed)
+        fresh = missing & valid & (valid[:, tied].all(1, keepdims=True) | ~missing[:, tied].any(1, keepdims=True))
         result[fresh], missing = keyed[fresh], missing & ~fresh
         if not missing.any():
             return result
@@ -35,14 +47,10 @@ def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats
     )
 
 
-def _weak_slopes(space: Space, prior: Prior, count: int, random: np.random.Generator) -> Floats:
-    slots = np.array(prior.places.slopes, int)
-    if not len(slots):
-        return np.zeros((count, 0))
-    slopes = random.normal(size=(count, len(slots)))
-    slopes *= prior.densities.slope_scale * random.normal(size=(count, 1)) / np.sqrt((slopes**2).mean(1, keepdims=True))
-    signs = np.sign(space.is_confined[slots] + space.labels.directions(space.pinned)[slots // space.labels.width])
-    return np.where(signs == 0, slopes, signs * np.abs(slopes))
+def _weak_sizes(prior: Prior, count: int, random: np.random.Generator) -> Floats:
+    slopes = random.normal(size=(count, len(prior.places.slopes)))
+    size = np.sqrt((slopes**2).sum(1, keepdims=True) / max(slopes.shape[1], 1))
+    return np.abs(slopes * prior.densities.slope_scale * random.normal(size=(count, 1)) / size)
 
 
 def _labelled(prior: Prior, keyed: Floats) -> Floats:

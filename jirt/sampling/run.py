@@ -21,6 +21,7 @@ GRID_ERROR = 0.02
 _WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7)
 _ACCEPTANCES = (0.8, 0.95)
 _LESSON, _CHECKED = 800, 24  # draws that a metric is learnt from, and that a grid is checked at
+_MARGIN = 5.0  # SDs of the trait that a grid must reach beyond every subject's mean
 _KEPT_ERRORS = 2e8
 
 
@@ -55,16 +56,18 @@ def run_chains(mode: Estimate, plan: Plan, progress: Progress) -> Sample:
     setup = Setup(mode)
     grid = setup.first_grid()
     while True:
-        sample = _Run(setup, plan, grid, progress).finished(mode)
-        if isinstance(sample, Sample):
-            return sample
-        grid = Grid(2 * sample.nodes, 1.1 * sample.reach) if sample.nodes <= LARGEST_GRID / 2 else None
+        outcome = _Run(setup, plan, grid, progress).finished(mode)
+        if isinstance(outcome, Sample):
+            return outcome
+        can_refine = grid is not None and np.isfinite(outcome) and grid.nodes <= LARGEST_GRID / 2
+        grid = Grid(2 * grid.nodes, 1.1 * grid.reach) if grid and can_refine else None
 
 
 class _Run:
     def __init__(self, setup: Setup, plan: Plan, grid: Grid | None, progress: Progress) -> None:
         self._shape, self._plan, self._grid, self._progress = setup.shape, plan, grid, progress
         self._metric, self._target = setup.metric, setup.target(setup.metric, grid)
+        self._offsets = np.unique(setup.problem.study.design.T - setup.problem.mean_design, axis=0)
         self._size, self._done = len(setup.shape.free), 0
         self._dimension = self._size + (0 if grid else sum(part.pull.size for _, part in self._target.stacks))
         random = np.random.default_rng(plan.seed)
@@ -77,8 +80,8 @@ class _Run:
             positions[~usable] /= 2
         raise ModelError("The posterior has no finite density near its mode. Try narrower priors, or values in init=.")
 
-    def finished(self, mode: Estimate) -> Sample | Grid:
-        """Or the grid, if it proves too coarse."""
+    def finished(self, mode: Estimate) -> Sample | float:
+        """Or the grid's error, if that proves too large."""
         plan, size = self._plan, self._size
         lesson: list[tuple[Floats, Floats]] = []
         for share in _WINDOWS:
@@ -86,8 +89,8 @@ class _Run:
                 continue
             trace = self._advanced(length, 0.8, "warm-up")
             positions, gradients = (part[:, 2:].reshape(-1, size) for part in trace[:2])
-            if self._grid and share >= 0.2 and self._grid_error(positions) > 0.8 * GRID_ERROR:
-                return self._grid
+            if self._grid and share >= 0.2 and (error := self._grid_error(positions)) > 0.8 * GRID_ERROR:
+                return error
             lesson = [(self._metric.plain(positions), self._metric.plain_gradient(gradients)), *lesson[:1]]
             self._learn(*map(np.concatenate, zip(*lesson, strict=True)))
         learnt, thinning = self._done, int(np.ceil(plan.chains * plan.draws * self._dimension / _KEPT_ERRORS))
@@ -99,8 +102,8 @@ class _Run:
                 break
         plan = plan._replace(acceptance=acceptance)
         error = self._grid_error(trace.position.reshape(-1, size)) if self._grid else 0.0
-        if self._grid and error > GRID_ERROR:
-            return self._grid
+        if error > GRID_ERROR:
+            return error
         stats = {name: getattr(trace, name) for name in Trace._fields[2:]}
         stats["step_size"] = np.broadcast_to(self._chains.step[:, None], trace.lp.shape)
         u = self._target.whitening(trace.position)
@@ -143,8 +146,18 @@ class _Run:
     def _grid_error(self, positions: Floats) -> float:
         """The staggered grid errs as much the other way. An error that is the same at all draws does no harm."""
         assert self._grid is not None and self._target.grid is not None
+        if self._furthest_mean(positions) > self._grid.reach - _MARGIN:
+            return np.inf
         positions = positions[:: max(len(positions) // _CHECKED // 4, 1)]
         other = Grid(self._grid.nodes, self._grid.reach, staggered=True).rule()
         targets = self._target, self._target._replace(grid=(*other, self._target.grid[2]))
         first, second = (self._evaluated(target, positions)[0] for target in targets)
         return float(np.std(first - second) / 2)
+
+    def _furthest_mean(self, positions: Floats) -> float:
+        """From the middle of the grid, in SDs, over these draws."""
+        shape, target = self._shape, self._target
+        latent = shape.structure.unpack(
+            shape.space.values(shape.straight(target.whitening(positions), target.knees)).latent.T
+        )
+        return max(float(np.abs(self._offsets @ one).max()) for one in (latent.coefficients / latent.factor[0, 0]).T)

@@ -43,13 +43,16 @@ class Setup:
         rule, labels, space = self._point.marginal.rule, self.problem.labels, self.shape.space
         if not isinstance(rule, Grid) or self.problem.answers_by_subject.mean() > _LONGEST_TEST:
             return None
-        errors = np.zeros(len(self._u))
+        has_covariates = len(self.problem.study.design) > 1
+        if has_covariates and space.free[labels.sds[0]]:
+            return None  # a grid reaches so many SDs, and as the SD falls the subjects' means would leave it
+        reach, errors = rule.reach + has_covariates, np.zeros(len(self._u))
         errors[labels.slopes] = np.sqrt((self.metric.weights[labels.slopes] ** 2).sum(1))
         errors[labels.sds] = np.sqrt((self.metric.weights[labels.sds] ** 2).sum(1))
         errors[labels.slopes] *= np.where(space.is_confined[labels.slopes], 1, np.sign(self._u[labels.slopes]))
         far = space.values(self.shape.straight(self._u + 3 * errors, self.knees))
-        needed = nodes_needed(self.problem, far, rule.reach)
-        return Grid(round_up(max(needed, 24), 8), rule.reach) if needed <= LARGEST_GRID else None
+        needed = nodes_needed(self.problem, far, reach)
+        return Grid(round_up(max(needed, 24), 8), reach) if needed <= LARGEST_GRID else None
 
     def target(self, metric: Metric, grid: Grid | None) -> Target:
         problem, known = self.problem, (metric.whitening(), self._u, self.knees, self.shape.prior.densities)
