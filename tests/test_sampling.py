@@ -75,6 +75,8 @@ def test_the_seed_decides_the_draws(fifty, monkeypatch):
     pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)
     monkeypatch.setattr("jirt.likelihood.reduce._CORES", 1)
     pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)
+    monkeypatch.setattr("jirt.sampling.run.stretch_length", lambda *_: 20)
+    pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)
     assert not draws(seed=1).equals(fifty.draws())
 
 

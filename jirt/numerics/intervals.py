@@ -47,9 +47,9 @@ def position(value: Floats, lower: Floats, upper: Floats) -> Floats:
     """The inverse of `within`. A value outside the interval is brought inside."""
     over, under = np.abs(value - lower), np.abs(upper - value)
     over, under = (np.log(np.where(room > 0, room, 1e-4)) for room in (over, under))
-    between = np.select([value <= lower, value >= upper], [-2.0, 2.0], over - under)
+    between = np.where(value <= lower, -2.0, np.where(value >= upper, 2.0, over - under))
     below, above = np.isfinite(lower), np.isfinite(upper)
-    return np.select([below & above, below, above], [between, over, -under], value)
+    return np.where(below, np.where(above, between, over), np.where(above, -under, value))
 
 
 def larger(first: AnyArray, second: AnyArray) -> AnyArray:

@@ -15,6 +15,7 @@ from jirt.numerics.compiled import program
 from jirt.sampling.density import Shape, Target, log_posterior
 
 DEEPEST = 10  # doublings of a trajectory
+ROUND = 100  # iterations of dual averaging
 _JITTER = 0.2  # of the step, since trajectories of one length can resonate with a nearly normal posterior
 
 
@@ -26,12 +27,14 @@ class Chain(NamedTuple):
     gradient: AnyArray
     step: AnyArray  # its size
     seed: AnyArray
+    tuning: AnyArray  # the five numbers of dual averaging
 
 
 class Stretch(NamedTuple):
     first: AnyArray  # the number of its first iteration
     length: AnyArray
     acceptance: AnyArray  # what to tune the step for; 0 holds it
+    afresh: AnyArray  # whether tuning starts again from the chain's step
 
 
 class Trace(NamedTuple):
@@ -46,8 +49,13 @@ class Trace(NamedTuple):
 
 
 def room(dimension: int) -> int:
-    """The longest stretch."""
-    return int(np.clip(4e6 // dimension, 5, 100))
+    """The longest stretch whose trace is kept in memory."""
+    return int(np.clip(4e6 // dimension, 1, ROUND))
+
+
+def stretch_length(dimension: int, answers: int) -> int:
+    """It divides a round. XLA holds on to scratch memory until a call ends, so large studies take short stretches."""
+    return max(n for n in range(1, room(dimension) + 1) if ROUND % n == 0 and (n == 1 or n * answers <= 6e6))
 
 
 @program
@@ -87,10 +95,11 @@ def _advance(shape: Shape, target: Target, stretch: Stretch, chain: Chain) -> tu
     empty = Trace(*(jnp.zeros((room(size), *width)) for width in widths))
     # Dual averaging explores round ten times its start, but here the step is already about right.
     tuning = start_tuning(chain.step)._replace(mu=jnp.log(1.5 * chain.step))
+    tuning = type(tuning)(*jnp.where(stretch.afresh, jnp.array(tuning, float), chain.tuning))
     with jax.numpy_rank_promotion("allow"):
         state, tuning, trace = lax.fori_loop(0, stretch.length, iterate, (hmc.HMCState(*chain[:3]), tuning, empty))
     step = jnp.where(is_tuning, tuned(tuning), chain.step)
-    return Chain(state.position, state.logdensity, state.logdensity_grad, step, chain.seed), trace
+    return Chain(state.position, state.logdensity, state.logdensity_grad, step, chain.seed, jnp.array(tuning)), trace
 
 
 advance = each_alike(_advance)

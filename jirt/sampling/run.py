@@ -11,7 +11,7 @@ from jirt.inference.objective import Progress
 from jirt.likelihood.rules import Grid
 from jirt.numerics.arrays import Floats
 from jirt.numerics.threads import one_blas_thread
-from jirt.sampling.chains import Chain, Stretch, Trace, advance, evaluate, room
+from jirt.sampling.chains import ROUND, Chain, Stretch, Trace, advance, evaluate, stretch_length
 from jirt.sampling.density import Shape, Target
 from jirt.sampling.setup import LARGEST_GRID, Setup
 
@@ -70,11 +70,14 @@ class _Run:
         self._offsets = np.unique(setup.problem.study.design.T - setup.problem.mean_design, axis=0)
         self._size, self._done = len(setup.shape.free), 0
         self._dimension = self._size + (0 if grid else sum(part.pull.size for _, part in self._target.stacks))
+        self._stretch = stretch_length(self._dimension, setup.problem.study.answers.size)
         random = np.random.default_rng(plan.seed)
         steps, seeds = np.full(plan.chains, 0.3 * self._dimension**-0.25), random.integers(2**62, size=plan.chains)
         positions = random.normal(size=(plan.chains, self._dimension))
         for _ in range(20):
-            self._chains = Chain(positions, *self._evaluated(self._target, positions), steps, seeds)
+            self._chains = Chain(
+                positions, *self._evaluated(self._target, positions), steps, seeds, np.zeros((plan.chains, 5))
+            )
             if (usable := np.isfinite(self._chains.log_density + self._chains.gradient.sum(1))).all():
                 return
             positions[~usable] /= 2
@@ -114,16 +117,19 @@ class _Run:
     ) -> Trace:
         """The trace of the parameters. That of the sampled effects goes into `errors`."""
         parts, total, steps = [], self._plan.warmup + self._plan.draws, []
-        for start in range(0, length, room(self._dimension)):
-            count = min(room(self._dimension), length - start)
-            stretch = Stretch(np.int64(self._done), np.int64(count), np.float64(acceptance))
+        for start in range(0, length, self._stretch):
+            count = min(self._stretch, length - start)
+            stretch = Stretch(
+                np.int64(self._done), np.int64(count), np.float64(acceptance), np.bool_(start % ROUND == 0)
+            )
             self._chains, trace = advance(self._shape, self._target, stretch, self._chains)
             trace = Trace(*(part[:, :count] for part in trace))
             if errors is not None:
                 errors.append(trace.position[:, -start % thinning :: thinning, self._size :].astype(np.float32))
             gradient = trace.gradient if acceptance else np.empty((self._plan.chains, count, 0))
             parts.append(trace._replace(position=trace.position[..., : self._size].copy(), gradient=gradient))
-            steps += [np.log(self._chains.step).mean()] * count
+            if (start + count) % ROUND == 0 or start + count == length:
+                steps += [np.log(self._chains.step).mean()] * (start % ROUND + count)
             self._done += count
             self._progress(f"{task}, iteration {self._done:,} of {total:,} in each chain", None)
         if acceptance:
