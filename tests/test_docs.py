@@ -21,7 +21,8 @@ def in_a_spare_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
 def test_the_examples_run(example, capsys):
     runpy.run_path(str(ROOT / "examples" / example))
-    assert ": converged" in capsys.readouterr().out
+    title = "jirt posterior" if example == "binary_models.py" else "jirt fit"
+    assert f"{title}: converged" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -38,10 +38,15 @@ def usual_traits(problem: Problem, labelled: Floats) -> Floats:
 
 
 def curve_table(
-    problem: Problem, kind: Kind, items: Ints, traits: Floats, beliefs: Beliefs, level: float, truth: Values | None
+    problem: Problem,
+    kind: Kind,
+    items: Ints,
+    traits: Floats,
+    beliefs: Beliefs,
+    tails: tuple[float, float],
+    truth: Values | None,
 ) -> pd.DataFrame:
     """A row for each trait and, where the curves are items' own, each item and category."""
-    tails = (1 - level) / 2, (1 + level) / 2
     bands = [
         [part.mean(0), *np.quantile(part, tails, axis=0)]
         for part in _curves(problem, kind, items, traits, beliefs.draws)

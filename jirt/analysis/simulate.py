@@ -45,10 +45,9 @@ def design_problem(model: Model, params: Given, design: Any) -> Problem:
 def answered(problem: Problem, values: Values, random: np.random.Generator, linear: Floats | None = None) -> Data:
     """New subjects are drawn unless `linear` gives their parameters, as logarithms where log=True."""
     structure, study, encoding, data = problem.structure, problem.study, problem.encoding, problem.data
-    items, parts = values.items, structure.unpack(values.latent)
+    items = values.items
     if linear is None:
-        linear = problem.labels.subject_means(parts.coefficients, study.design)
-        linear[list(structure.random)] += parts.factor @ random.normal(size=(linear.shape[1], len(parts.factor))).T
+        linear = problem.subjects_at(values, random.normal(size=(study.design.shape[1], len(structure.random))).T)
     traits = follow(structure, problem.layout(), linear).traits
     if not np.isfinite(traits).all():
         subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits))]))

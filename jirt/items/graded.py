@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jirt.errors import ModelError
+from jirt.errors import one_of
 from jirt.items.bounded import BoundedCuts
 from jirt.items.family import Answers, Constraint, Family, Form, Level, Params, Start, Terms
 from jirt.items.ordered import FAR, OrderedIntercepts
@@ -31,10 +31,8 @@ class Graded(Family):
     form: Form = "difficulty"
 
     def __post_init__(self) -> None:
-        if self.link not in ("logit", "probit"):
-            raise ModelError(f'link={self.link!r} is not known. Use "logit" or "probit".')
-        if self.form not in ("difficulty", "intercept"):
-            raise ModelError(f'form={self.form!r} is not known. Use "difficulty" or "intercept".')
+        one_of("link", self.link, "logit", "probit")
+        one_of("form", self.form, "difficulty", "intercept")
 
     def describe(self, categories: int) -> str:
         return f"{'two-parameter' if categories == 2 else 'graded response'} ({self.link})"

@@ -148,14 +148,17 @@ def settle(problem: Problem, best: Settled) -> Settled:
     return best
 
 
+def _first_marginal(problem: Problem, values: Values) -> Marginal:
+    return finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
+
+
 def accurate_marginal(problem: Problem, values: Values) -> Settled:
-    first = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
-    return settle(problem, Settled(first, np.inf))
+    return settle(problem, Settled(_first_marginal(problem, values), np.inf))
 
 
 def accurate_for_each(problem: Problem, values: Values) -> Marginal:
     """Under the coarsest rule that gives every subject's log-likelihood to 0.01, or else the finest there is."""
-    result = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
+    result = _first_marginal(problem, values)
     while (rule := checking_rule(problem, result)) is not None:
         check = marginal(problem, values, rule, result)
         if not np.abs(check.by_subject("loglik") - result.by_subject("loglik")).max() > 0.01:

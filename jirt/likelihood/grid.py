@@ -14,7 +14,7 @@ from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.model.structure import Group, Structure, Values
 
 Points = Float[Array, " node"]
-Nodes = tuple[Points, Points, Float[Array, " coefficient"]]
+SharedNodes = tuple[Points, Points, Float[Array, " coefficient"]]
 _ROWS = 320  # items times categories in one product, which keeps its table in cache
 
 
@@ -28,7 +28,7 @@ def tabulate(group: Group, own: Float[Array, "item value"], working: Points) -> 
 def integrate_on_grid(
     setting: tuple[Structure, bool],
     values: Values,
-    rule: Nodes,
+    rule: SharedNodes,
     block: Block,
 ) -> tuple[Totals, Posteriors]:
     """The gradient of the block's log-likelihood, and each subject's part.
@@ -59,7 +59,7 @@ def integrate_on_grid(
 
 
 def joint_on_grid(
-    setting: tuple[Structure, bool], values: Values, rule: Nodes, block: Block
+    setting: tuple[Structure, bool], values: Values, rule: SharedNodes, block: Block
 ) -> Float[Array, "node subject"]:
     """The logarithms of the terms whose sum is each subject's marginal likelihood."""
     offset = _frame(setting[0], rule[2], block, values.latent, values.latent[:, None])[0]
@@ -67,7 +67,11 @@ def joint_on_grid(
 
 
 def effects_on_grid(
-    setting: tuple[Structure, bool], values: Values, rule: Nodes, block: Block, uniforms: Float[Array, "2 subject"]
+    setting: tuple[Structure, bool],
+    values: Values,
+    rule: SharedNodes,
+    block: Block,
+    uniforms: Float[Array, "2 subject"],
 ) -> Float[Array, "effect subject"]:
     """A draw from each posterior: one of the nodes, after each subject's have slid by a random share of the spacing."""
     t = uniforms[:1]
@@ -93,12 +97,12 @@ def _frame(structure: Structure, middle: Array, block: Block, shared: Array, own
     return (centre - mean) / sd, unit / sd
 
 
-def _log_weights(rule: Nodes, offset: Array) -> Float[Array, "node subject"]:
+def _log_weights(rule: SharedNodes, offset: Array) -> Float[Array, "node subject"]:
     return jnp.log(rule[1] / math.sqrt(2 * math.pi))[:, None] - (offset[None] + rule[0][:, None]) ** 2 / 2
 
 
 def _answers(
-    setting: tuple[Structure, bool], rule: Nodes, block: Block, values: Values
+    setting: tuple[Structure, bool], rule: SharedNodes, block: Block, values: Values
 ) -> Float[Array, "node subject"]:
     (structure, complete), (points, _, middle) = setting, rule
     centre, unit = _prior(structure, values.latent, middle)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from jirt.errors import ModelError
+from jirt.errors import ModelError, one_of
 from jirt.items.family import Family
 from jirt.items.graded import Graded
 from jirt.latent.trajectory import Static, Trajectory
@@ -49,8 +49,7 @@ class Model:
                 )
         if latent is not None and not isinstance(latent, Trajectory):
             raise ModelError(f"latent must be a trajectory such as jirt.Linear(), with its brackets; not {latent!r}.")
-        if scale not in ("auto", "anchor"):
-            raise ModelError(f'scale={scale!r} is not known. Use "auto" or "anchor".')
+        one_of("scale", scale, "auto", "anchor")
         vars(self).update(
             items=dict(items) if isinstance(items, Mapping) else items,
             latent=latent or Static(),

@@ -122,10 +122,11 @@ class Prior:
         limits = Limits(lower, upper, self.gap)
         # A negative slope turns the order of the cut-offs round.
         needs_order = labels.item_rows((self.gap | limits.finite) & ~self.weak & labels.of_kind("b"))
+        forced = labels.directions(pinned)
         for j in np.flatnonzero(needs_order.any(1) & (labels.categories > 2)):
             slope, cut = labels.slopes[j], int(labels.slopes[j] + needs_order[j].argmax())
             is_chosen = self.covered[slope] and not self.weak[slope]
-            if pinned[slope] <= 0 or labels.directions(pinned)[j] < 0 or (is_chosen and lower[slope] < 0):
+            if pinned[slope] <= 0 or forced[j] < 0 or (is_chosen and lower[slope] < 0):
                 cause = f"{self.named(slope)} has the wrong support" if is_chosen else "the fixed values forbid that"
                 raise ModelError(
                     f"{_capital(self.named(cut))} needs {labels.names[slope]} above 0, but {cause}. Give the slope a "

@@ -24,7 +24,6 @@ from jirt.numerics.arrays import AnyArray, Floats, Ints
 
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
-_PATTERN_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,14 @@ class Problem:
     def patterns(self) -> tuple[Layout, Ints]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
         study, counts = distinct(self.study)
-        return lay_out(study, _PATTERN_CELLS), counts
+        return lay_out(study, _GRID_CELLS), counts
+
+    def subjects_at(self, values: Values, z: Floats) -> Floats:
+        """[parameter, subject] at standard normal effects `z`, as logarithms where log=True."""
+        latent = self.structure.unpack(values.latent)
+        linear = self.labels.subject_means(latent.coefficients, self.study.design)
+        linear[list(self.structure.random)] += latent.factor @ z
+        return linear
 
     def with_data(self, data: Data) -> "Problem":
         """The same coding and labels, on another table."""

@@ -96,14 +96,14 @@ class Result(ABC):
 
     def _curves(self, kind: Kind, items: Items, traits: Any, level: float, truth: Any) -> Curves:
         problem, names = self._problem, self._labels.items
-        tails(level)
+        band = tails(level)
         wanted = set(names if items is None else matching(items, names, "items"))
         points = usual_traits(problem, self._typical) if traits is None else _points(traits)
         true = None if truth is None else problem.values_at(Given(truth, "truth"), "truth")
         chosen = np.array([j for j, name in enumerate(names) if name in wanted])
         if not len(chosen):
             raise ModelError("items= is empty. Name at least one item, or leave it out for all.")
-        table = Curves(curve_table(problem, kind, chosen, points, self._beliefs, level, true))
+        table = Curves(curve_table(problem, kind, chosen, points, self._beliefs, band, true))
         if kind == "cumulative":
             ends = ((names[j], *self._labels.levels[j][:2]) for j in chosen)
             table.attrs["reversed"] = [

@@ -14,7 +14,7 @@ from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
-from jirt.model.given import Given
+from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem, values_of
 from jirt.model.space import Space
@@ -39,7 +39,7 @@ class Draws(Result):
         labels, flat = self._labels, self._flat.copy()
         labels.item_rows(flat)[:] = self._in_form(form)(labels.item_rows(flat))
         table = pd.DataFrame(flat[:, labels.shown], self._draw_index(), self._index(form))
-        table.attrs = self.params.attrs
+        table.attrs = coding_attrs(labels.items, labels.levels)
         return table
 
     def summary(self, level: float = 0.95, *, form: Form | None = None) -> pd.DataFrame:

@@ -130,11 +130,10 @@ class Posterior(Draws):
         return {name: self._chains[..., self._labels.slots[name]] for name in names}
 
     def _moments(self, data: Data | None) -> tuple[Problem, Moments]:
-        return (
-            (self._problem, self._own_moments)
-            if data is None
-            else (new := with_new_data(self._problem, data), self._mixed(new))
-        )
+        if data is None:
+            return self._problem, self._own_moments
+        problem = with_new_data(self._problem, data)
+        return problem, self._mixed(problem)
 
     @cached_property
     def _own_moments(self) -> Moments:

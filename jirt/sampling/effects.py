@@ -46,10 +46,7 @@ def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
             parts = reduce_blocks(
                 lambda *block, given=given: (None, _on_grid(*given, *block)), layout.blocks, uniforms
             )[1]
-        latent = structure.unpack(values.latent)
-        linear = problem.labels.subject_means(latent.coefficients, problem.study.design)
-        linear[list(structure.random)] += latent.factor @ layout.by_subject(parts)
-        yield linear
+        yield problem.subjects_at(values, layout.by_subject(parts))
 
 
 @program

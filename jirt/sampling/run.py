@@ -1,6 +1,7 @@
 """Warm-up and sampling."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ GRID_ERROR = 0.02
 # As shares of warm-up: the metric is learnt anew after each, from the draws since the last but one.
 _WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7)
 _ACCEPTANCES = (0.8, 0.95)
-_LESSON, _CHECKED = 800, 24  # draws that a metric is learnt from, and that a grid is checked at
+_LESSON, _CHECKED = 800, 96  # draws that a metric is learnt from, and that a grid is checked at
 _MARGIN = 5.0  # SDs of the trait that a grid must reach beyond every subject's mean
 _KEPT_ERRORS = 2e8
 
@@ -67,7 +68,7 @@ class _Run:
     def __init__(self, setup: Setup, plan: Plan, grid: Grid | None, progress: Progress) -> None:
         self._shape, self._plan, self._grid, self._progress = setup.shape, plan, grid, progress
         self._metric, self._target = setup.metric, setup.target(setup.metric, grid)
-        self._offsets = np.unique(setup.problem.study.design.T - setup.problem.mean_design, axis=0)
+        self._problem = setup.problem
         self._size, self._done = len(setup.shape.free), 0
         self._dimension = self._size + (0 if grid else sum(part.pull.size for _, part in self._target.stacks))
         self._stretch = stretch_length(self._dimension, setup.problem.study.answers.size)
@@ -154,11 +155,15 @@ class _Run:
         assert self._grid is not None and self._target.grid is not None
         if self._furthest_mean(positions) > self._grid.reach - _MARGIN:
             return np.inf
-        positions = positions[:: max(len(positions) // _CHECKED // 4, 1)]
+        positions = positions[:: max(len(positions) // _CHECKED, 1)]
         other = Grid(self._grid.nodes, self._grid.reach, staggered=True).rule()
         targets = self._target, self._target._replace(grid=(*other, self._target.grid[2]))
         first, second = (self._evaluated(target, positions)[0] for target in targets)
         return float(np.std(first - second) / 2)
+
+    @cached_property
+    def _offsets(self) -> Floats:
+        return np.unique(self._problem.study.design.T - self._problem.mean_design, axis=0)
 
     def _furthest_mean(self, positions: Floats) -> float:
         """From the middle of the grid, in SDs, over these draws."""
