@@ -6,7 +6,14 @@ from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ConvergenceWarning, DataError, JirtError, ModelError
 from jirt.items.asymptotes import FourPL, ThreePL
+from jirt.items.bounded_integer import BoundedInteger
+from jirt.items.choice import Nominal, PartialCredit
+from jirt.items.continuous import Continuous
+from jirt.items.counts import Binomial, Count
+from jirt.items.custom import CustomFamily
+from jirt.items.family import ItemParameter
 from jirt.items.graded import Graded, Rasch
+from jirt.items.support import Integers, Reals
 from jirt.latent.parameters import Random, Shared
 from jirt.latent.trajectory import Linear, Static, Trajectory
 from jirt.likelihood.rules import Quadrature
@@ -19,21 +26,31 @@ from jirt.verbs import fit, loglik, logprior, sample, sample_prior
 __version__ = "0.1.0"
 
 __all__ = [
+    "Binomial",
+    "BoundedInteger",
+    "Continuous",
     "ConvergenceWarning",
+    "Count",
+    "CustomFamily",
     "Data",
     "DataError",
     "Draws",
     "Fit",
     "FourPL",
     "Graded",
+    "Integers",
+    "ItemParameter",
     "JirtError",
     "Linear",
     "Model",
     "ModelError",
+    "Nominal",
+    "PartialCredit",
     "Posterior",
     "Quadrature",
     "Random",
     "Rasch",
+    "Reals",
     "Shared",
     "Static",
     "ThreePL",

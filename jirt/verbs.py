@@ -11,7 +11,8 @@ import numpy as np
 from jirt.data.table import Data, require_data
 from jirt.errors import ConvergenceWarning, ModelError, whole_number
 from jirt.inference.estimate import estimate
-from jirt.likelihood.accuracy import accurate_marginal, chosen_rule
+from jirt.likelihood.accuracy import accurate_marginal
+from jirt.likelihood.ladder import chosen_rule
 from jirt.likelihood.marginal import finite, marginal
 from jirt.likelihood.rules import Quadrature
 from jirt.model.given import Given

@@ -201,6 +201,6 @@ def test_probabilities_sum_to_one_and_stay_smooth_far_out(link):
     family, eta = jirt.Graded(link), np.array([[[-300.0, -30, 0, 0.5, 30, 300]]])
     with jax.enable_x64():
         params, answers = jax.numpy.array([[2.0, 0.0, -0.5]]), jax.numpy.arange(4).reshape(1, 4, 1)
-        assert_allclose(np.exp(family.log_prob(params, eta, answers)).sum(1), 1, atol=1e-12)
-        third = jax.grad(jax.grad(jax.grad(lambda e: family.log_prob(params, e.reshape(1, 1, 1), answers).sum())))
+        assert_allclose(np.exp(family.log_probs(params, eta, answers)).sum(1), 1, atol=1e-12)
+        third = jax.grad(jax.grad(jax.grad(lambda e: family.log_probs(params, e.reshape(1, 1, 1), answers).sum())))
         assert np.isfinite(jax.vmap(third)(eta.ravel())).all()

@@ -208,7 +208,7 @@ def test_a_fit_cut_short_says_so(monkeypatch, tutorial, method):
 
 
 def test_an_integral_that_cannot_be_refined_says_so(monkeypatch, tutorial):
-    monkeypatch.setattr("jirt.likelihood.accuracy._LADDER", (3,))
+    monkeypatch.setattr("jirt.likelihood.ladder._LADDER", (3,))
     with pytest.warns(jirt.ConvergenceWarning, match="integration rule"):
         assert not jirt.fit(LINEAR, tutorial).converged
     with pytest.warns(jirt.ConvergenceWarning, match="could not be measured"):

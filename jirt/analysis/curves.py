@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
+from jirt.items.regression import AVERAGED
 from jirt.likelihood.expected import item_curves
 from jirt.model.probe import follow
 from jirt.model.problem import Problem
@@ -15,7 +16,7 @@ from jirt.model.structure import Group, Values
 from jirt.numerics.arrays import Bools, Floats, Ints
 from jirt.numerics.compiled import program
 
-Kind = Literal["category", "cumulative", "score", "item", "test", "sem"]
+Kind = Literal["category", "cumulative", "mean", "score", "item", "test", "sem"]
 _CELLS = 1 << 22  # probabilities in memory at once
 
 
@@ -27,43 +28,54 @@ class Beliefs(NamedTuple):
     unknown: Bools  # by item: its draws do not show its uncertainty
 
 
-def usual_traits(problem: Problem, labelled: Floats) -> Floats:
-    """Four SDs either side of the mean trait, over all subjects and visits."""
+class Cut(NamedTuple):
+    """A line through the traits, along one of them."""
+
+    along: int
+    points: Floats  # [trait, point]
+
+
+def trait_moments(problem: Problem, labelled: Floats) -> tuple[Floats, Floats]:
+    """Roughly each trait's mean and SD, over all subjects and visits."""
     labels, coefficients = problem.labels, labelled.copy()
     coefficients[labels.log_means] = np.log(labelled[labels.log_means])
     means = labels.subject_means(coefficients[labels.edge : labels.sds[0]], problem.study.design)
     course = follow(problem.structure, problem.layout(), means)
-    between = (course.sizes[list(problem.structure.random)] * labelled[labels.sds]) ** 2
-    return course.traits.mean() + (np.sqrt(course.traits.var() + between.sum()) or 1) * np.linspace(-4, 4, 81)
+    between = labelled[labels.sds] ** 2 @ (course.slopes[list(problem.structure.random)] ** 2).mean(2)
+    sds = np.sqrt(course.traits.var(1) + between)
+    return course.traits.mean(1), np.where(sds > 0, sds, 1)
 
 
 def curve_table(
     problem: Problem,
     kind: Kind,
     items: Ints,
-    traits: Floats,
+    cut: Cut,
     beliefs: Beliefs,
     tails: tuple[float, float],
     truth: Values | None,
 ) -> pd.DataFrame:
     """A row for each trait and, where the curves are items' own, each item and category."""
     bands = [
-        [part.mean(0), *np.quantile(part, tails, axis=0)]
-        for part in _curves(problem, kind, items, traits, beliefs.draws)
+        [part.mean(0), *np.quantile(part, tails, axis=0)] for part in _curves(problem, kind, items, cut, beliefs.draws)
     ]
     middle, lower, upper = map(np.concatenate, zip(*bands, strict=True))
 
     def at(values: Values) -> Floats:
-        return np.concatenate([part[0] for part in _curves(problem, kind, items, traits, as_draws([values]))])
+        return np.concatenate([part[0] for part in _curves(problem, kind, items, cut, as_draws([values]))])
 
-    name = {"category": "probability", "cumulative": "probability", "score": "score"}.get(kind, "information")
+    name = {"category": "probability", "cumulative": "probability", "mean": "mean", "score": "score"}.get(
+        kind, "information"
+    )
     curves = {name: middle if beliefs.estimate is None else at(beliefs.estimate), "lower": lower, "upper": upper}
     curves |= {} if truth is None else {"truth": at(truth)}
     if kind == "sem":
         with np.errstate(divide="ignore"):
             swapped = {"information": "sem", "lower": "upper", "upper": "lower"}
             curves = {swapped.get(key, key): curve**-0.5 for key, curve in curves.items()}
-    keys, owners = _keys(problem, kind, items)
+    (keys, owners), traits = _keys(problem, kind, items), cut.points[cut.along]
+    if problem.labels.traits:
+        keys = keys.assign(along=problem.labels.traits[cut.along])
     for end in ("lower", "upper"):
         curves[end][beliefs.unknown[items].any() if owners is None else beliefs.unknown[owners]] = np.nan
     table = keys.loc[keys.index.repeat(len(traits))].assign(trait=np.tile(traits, len(keys)))
@@ -82,7 +94,7 @@ def as_draws(values: Sequence[Values]) -> Values:
 def _keys(problem: Problem, kind: Kind, items: Ints) -> tuple[pd.DataFrame, Ints | None]:
     """What names each curve, and its item."""
     names, levels = problem.encoding.items, problem.encoding.levels
-    if kind == "item":
+    if kind in ("item", "mean"):
         return pd.DataFrame({"item": [names[j] for j in items]}), items
     if kind in ("category", "cumulative"):
         rows = [(j, names[j], level) for j in items for level in levels[j][kind == "cumulative" :]]
@@ -91,31 +103,36 @@ def _keys(problem: Problem, kind: Kind, items: Ints) -> tuple[pd.DataFrame, Ints
     return pd.DataFrame(index=[0]), None
 
 
-def _curves(problem: Problem, kind: Kind, items: Ints, traits: Floats, draws: Values) -> Iterator[Floats]:
+def _curves(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) -> Iterator[Floats]:
     """[draw, curve, trait], a few items at a time."""
-    labels, total = problem.labels, np.zeros((len(draws.items), 1, len(traits)))
+    labels, total = problem.labels, np.zeros((len(draws.items), 1, cut.points.shape[1]))
     for group in problem.structure.groups:
         own = items[(items >= group.start) & (items < group.stop)]
-        size = max(min(_CELLS // (total.size * group.categories), len(own)), 1)
+        size = max(min(_CELLS // (total.size * (group.categories or AVERAGED)), len(own)), 1)
         for start in range(0, len(own), size):
             chosen = own[start : start + size]
             padded = np.resize(chosen, size)
-            parts = _tabulated(group, draws.items[:, padded], draws.latent, labels.categories[padded], traits)
+            parts = _tabulated(group, draws.items[:, padded], draws.latent, labels.categories[padded], cut)
             probs, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
             exists = np.arange(group.categories) < labels.categories[chosen, None]
             if kind == "category":
                 yield probs[:, exists]
             elif kind == "cumulative":
                 yield probs[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[:, 1:]]
-            elif kind == "item":
-                yield information
-            elif kind == "score":
-                points = np.concatenate([_points(labels.levels[j]) for j in chosen])
-                total[:, 0] += points @ probs[:, exists]
             else:
-                total[:, 0] += information.sum(1)
+                curves = _means(labels.levels, chosen, exists, probs) if kind in ("mean", "score") else information
+                total[:, 0] += curves.sum(1)
+                yield from [curves] * (kind in ("mean", "item"))
     if kind in ("score", "test", "sem"):
         yield total
+
+
+def _means(levels: Sequence[Sequence[object]], items: Ints, exists: Bools, probabilities: Floats) -> Floats:
+    if not exists.size:
+        return probabilities
+    points = np.zeros(exists.shape)
+    points[exists] = np.concatenate([_points(levels[j]) for j in items])
+    return np.einsum("jk,djkn->djn", points, probabilities)
 
 
 def _points(levels: Sequence[object]) -> Floats:
@@ -125,10 +142,13 @@ def _points(levels: Sequence[object]) -> Floats:
 
 
 @program
-def _tabulated(group: Group, items: Array, latent: Array, categories: Array, traits: Array) -> tuple[Array, Array]:
+def _tabulated(group: Group, items: Array, latent: Array, categories: Array, cut: Cut) -> tuple[Array, Array]:
+    """Categories' probabilities or measurements' means, and the information about the trait."""
+
     def one(items: Array, latent: Array) -> tuple[Array, Array]:
-        shift, scale = latent[-2:]
-        probs, information = item_curves(group, items, categories, scale * (traits + shift))
-        return probs, information * scale**2
+        shift, scale = latent[-2 * group.dimensions :].reshape(2, -1, 1)
+        answers, probs, information = item_curves(group, items, categories, scale * (cut.points + shift))
+        slopes = items[:, cut.along, None] * scale[cut.along, 0]
+        return probs if group.categories else (probs * answers).sum(1), information * slopes**2
 
     return jax.vmap(one)(items, latent)

@@ -47,20 +47,26 @@ def mixed(results: Iterable[Marginal]) -> Moments:
 def marginals_at(problem: Problem, draws: Floats, progress: Progress) -> Iterator[Marginal]:
     """At each row of labelled values, by a rule that is accurate for each subject at the steepest of them."""
     labels = problem.labels
-    steepness = np.abs(draws[:, labels.slopes]).max(1) * draws[:, labels.sds[problem.structure.main_effect]]
+    slopes = np.abs(labels.item_slopes(draws) / labels.units[:, None]).max(1)
+    steepness = (slopes * draws[:, labels.sds[problem.structure.main_effects]]).max(1)
     near = accurate_for_each(problem, values_of(labels, draws[steepness.argmax()]))
     for row in draws:
         result = marginal(problem, values_of(labels, row), near.rule, near, len(draws))
         if isinstance(result.rule, Grid) and result.lost > 1e-4:
             # A small SD has left some subjects off the grid, and made their posteriors nearly normal.
-            result = marginal(problem, result.values, Quadrature(25))
+            result = (
+                marginal(problem, result.values, Quadrature(25))
+                if labels.dimensions == 1
+                else accurate_for_each(problem, result.values)
+            )
         progress("each subject's posterior at each draw", None)
         yield finite(problem, result, "at a draw of the parameters")
 
 
 def trait_table(problem: Problem, moments: Moments) -> pd.DataFrame:
-    mean, sd = moments.traits[:, 0]
-    return beside(problem.data.visit_keys(), {"trait": mean, "se": sd})
+    names = [(name, f"{name}_se") for name in problem.labels.traits] or [("trait", "se")]
+    columns = {name: moments.traits[m, k] for k, own in enumerate(names) for m, name in enumerate(own)}
+    return beside(problem.data.visit_keys(), columns)
 
 
 def effect_table(problem: Problem, posteriors: Moments) -> pd.DataFrame:

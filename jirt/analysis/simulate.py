@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.scores import beside
-from jirt.data.coding import MISSING, Level
+from jirt.data.coding import MISSING, Level, code_answers, code_type
 from jirt.data.read import read
 from jirt.data.source import load
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing, whole_number
-from jirt.model.categories import named_cuts
+from jirt.items.support import Categories
+from jirt.model.categories import chained, named_pairs
+from jirt.model.encoding import item_families
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
 from jirt.model.probe import follow
 from jirt.model.problem import Problem, join
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Floats
+from jirt.numerics.arrays import Floats, Ints
 
 
 def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
@@ -38,7 +40,7 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
 
 def design_problem(model: Model, params: Given, design: Any) -> Problem:
     require_model(model)
-    data = design if isinstance(design, Data) else _read_design(design, model.latent.path.uses_time)
+    data = design if isinstance(design, Data) else _read_design(design, model.traits.path.uses_time)
     return join(model, data if data.items else _with_items(data, model, params), params)
 
 
@@ -50,22 +52,32 @@ def answered(problem: Problem, values: Values, random: np.random.Generator, line
         linear = problem.subjects_at(values, random.normal(size=(study.design.shape[1], len(structure.random))).T)
     traits = follow(structure, problem.layout(), linear).traits
     if not np.isfinite(traits).all():
-        subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits))]))
+        subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits).all(0))]))
         raise ModelError(
             f"The course is not finite for simulated subject {subject}. "
             "Give log=True to parameters that must be positive."
         )
-    codes = np.concatenate([g.family.draw(g.params(items), g.slopes(items) * traits, random) for g in structure.groups])
-    order = list(encoding.table_order)
+    drawn = [row for g in structure.groups for row in g.family.draw(g.params(items), g.slopes(items) @ traits, random)]
+    codes, levels = zip(*(_coded(problem, j, drawn[j]) for j in encoding.table_order), strict=True)
     effects = {structure.path.names[k]: np.exp(linear[k]) if structure.logs[k] else linear[k] for k in structure.random}
     return replace(
         problem.data,
-        items=tuple(encoding.items[j] for j in order),
-        levels=tuple(encoding.levels[j] for j in order),
-        codes=np.where(study.answers == MISSING, MISSING, codes).astype(np.int8)[order],
-        true_traits=beside(data.visit_keys(), {"trait": traits}),
+        items=tuple(encoding.items[j] for j in encoding.table_order),
+        levels=levels,
+        codes=np.stack(codes),
+        input_rows=None,
+        true_traits=beside(data.visit_keys(), dict(zip(encoding.traits or ["trait"], traits, strict=True))),
         true_effects=beside(data.subject_keys(), effects),
     )
+
+
+def _coded(problem: Problem, item: int, drawn: Ints | Floats) -> tuple[Ints, tuple[Level, ...]]:
+    """One item's codes and levels, with the design's gaps."""
+    absent, levels = problem.study.answers[item] == MISSING, problem.encoding.levels[item]
+    if levels:
+        return np.where(absent, MISSING, drawn).astype(code_type(len(levels))), levels
+    codes, (levels,) = code_answers(np.where(absent, np.nan, drawn)[None])
+    return codes[0], levels
 
 
 def _read_design(design: Any, needs_time: bool) -> Data:
@@ -82,13 +94,21 @@ def _read_design(design: Any, needs_time: bool) -> Data:
 def _with_items(design: Data, model: Model, params: Given) -> Data:
     """The design with the items that the labels name, all answered."""
     values, known = {**model.fixed, **params}, {**model.fixed.levels, **params.levels}
-    cuts = named_cuts(values, known)
+    cuts = named_pairs(values, known)
     if not cuts:
-        raise ModelError('Neither the design nor params names an item. Give cut-offs such as "b[q1]" or "b[q1,1|2]".')
-    levels = tuple(known.get(item) or _chained(item, pairs) for item, pairs in cuts.items())
+        raise ModelError(
+            'Neither the design nor params names an item. Give labels such as "b[q1]", "b[q1,1|2]" or "intercept[q1]".'
+        )
+    supports = [family.support for family in item_families(model, tuple(cuts))]
+    levels = tuple(
+        known.get(item) or (chained(item, pairs) if isinstance(support, Categories) else (support.example,))
+        for (item, pairs), support in zip(cuts.items(), supports, strict=True)
+    )
     first = next(iter(cuts))
-    if model.scale == "anchor" and not any(
-        value == 0 and first in named_cuts([label], cuts) for label, value in values.items()
+    if (
+        model.scale == "anchor"
+        and model.loadings is None
+        and not any(value == 0 and first in named_pairs([label], cuts) for label, value in values.items())
     ):
         raise ModelError(
             f"The labels define the categories, so params must also give the anchor: "
@@ -101,17 +121,3 @@ def _with_items(design: Data, model: Model, params: Given) -> Data:
         codes=np.zeros((len(cuts), len(design.subject)), np.int8),
         visits=design.visits.drop(columns=list(cuts), errors="ignore"),
     )
-
-
-def _chained(item: str, pairs: dict[Level, Level]) -> tuple[Level, ...]:
-    if not pairs:
-        return (0, 1)
-    levels = [low for low in pairs if low not in pairs.values()][:1]
-    while levels and levels[-1] in pairs and len(levels) <= len(pairs):
-        levels.append(pairs[levels[-1]])
-    if len(set(levels)) != len(pairs) + 1:
-        named = listing(f"{low}|{high}" for low, high in pairs.items())
-        raise ModelError(
-            f'The cut-offs of item "{item}" ({named}) leave a gap. Give one between each two adjacent categories.'
-        )
-    return tuple(levels)

@@ -14,13 +14,14 @@ import pandas as pd
 from platformdirs import user_cache_path
 
 import jirt
-from jirt.cli.options import parser, priors, value
+from jirt.cli import models
+from jirt.cli.models import FAMILIES, value
+from jirt.cli.options import parser
 from jirt.data.source import read_headers
 from jirt.errors import JirtError
 from jirt.present.tables import write_csv
 
 _OUTPUTS = {"fit": ["estimates.csv", "scores.csv"], "sample": ["estimates.csv", "scores.csv", "draws.csv"]}
-_FAMILIES = {"graded": jirt.Graded, "rasch": jirt.Rasch, "3pl": jirt.ThreePL, "4pl": jirt.FourPL}
 # Whether it converged, and how to make the tables to write.
 _Outcome = tuple[bool, Callable[[], list[pd.DataFrame]]]
 
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    model, outputs = _model(options), _OUTPUTS[options.command]
+    model, outputs = models.model(options), _OUTPUTS[options.command]
     where: dict[str, list[Any]] = {}
     for name, text in options.where:
         where.setdefault(name, []).extend([text, value(text)])
@@ -94,20 +95,6 @@ def _without_covariates(options: argparse.Namespace, used: list[str]) -> list[st
     return [*(options.exclude or []), *(name for name in used if name in headers)]
 
 
-def _model(options: argparse.Namespace) -> jirt.Model:
-    family = _FAMILIES[options.family](options.link, options.form)
-    latent: jirt.Trajectory
-    if (options.latent or ("linear" if options.time else "static")) == "linear":
-        slope = {"random": jirt.Random, "shared": jirt.Shared}[options.slope](options.treatment or "")
-        latent = jirt.Linear(jirt.Random(options.covariates or ""), slope, correlated=options.correlated)
-    elif options.correlated or options.slope != "random":
-        raise JirtError("--correlated and --slope need a trait that changes: add --time and --latent linear.")
-    else:
-        latent = jirt.Static(jirt.Random(" + ".join(filter(None, [options.treatment, options.covariates]))))
-    fixed = {label: value(text) for label, text in options.fixed}
-    return jirt.Model(family, latent, scale=options.scale, priors=priors(options.priors), fixed=fixed)
-
-
 def _keep_compiled_programs() -> None:
     """Whoever can write to the cache can run code as its user, so the folder is private or else not used."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -122,20 +109,19 @@ def _keep_compiled_programs() -> None:
 
 def _in_shell_terms(message: str) -> str:
     """Remedies name Python's keywords; here they are options."""
-    keywords = "id|time|items|item|response|where|exclude|levels|missing|reverse|reference|init|fixed"
+    keywords = "id|time|items|item|response|where|exclude|levels|missing|reverse|reference|init|fixed|loadings"
     message = re.sub(
         rf"\b({keywords})=(?:\[([^\]]*)\]|(\"[^\"]*\"))?", lambda m: f"--{m[1]} {m[2] or m[3] or ''}".rstrip(), message
     )
     for python, shell in {
         " to jirt.read": "",
         "jirt.Static()": "--latent static",
-        "jirt.Rasch()": "--family rasch",
-        "jirt.Graded()": "--family graded",
-        "jirt.ThreePL()": "--family 3pl",
-        "jirt.FourPL()": "--family 4pl",
         "jirt.Quadrature(nodes)": "a number of nodes",
         "correlated=True": "--correlated",
         'scale="auto"': "--scale auto",
     }.items():
         message = message.replace(python, shell)
+    for name, family in FAMILIES.items():
+        message = message.replace(f"jirt.{family.__name__}()", f"--family {name}")
+        message = re.sub(rf"jirt\.{family.__name__}(\([^)]*\))", rf"--family '{name}\1'", message)
     return message

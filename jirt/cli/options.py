@@ -1,17 +1,16 @@
 """What the `jirt` command accepts."""
 
 import argparse
-import ast
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jirt
-from jirt.errors import ModelError, suggestion
+from jirt.cli.models import FAMILIES, value
 
 _EXAMPLE = """examples:
   jirt fit exam.csv --id student --out results/
   jirt fit trial.csv --id id --time week --items 'score*' --treatment arm --reference arm=placebo --out results/
+  jirt fit scale.csv --id id --loadings 'motor=M*' 'mood=D*' --family 'falls=count' partial-credit
   jirt sample exam.csv --id student --family 3pl --priors 'a=LogNormal(0, 0.5)' 'c=Beta(5, 17)' --out results/
 
 exit status: 0 converged, 1 not converged (the results are still written), 2 bad input"""
@@ -65,10 +64,13 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     add = command.add_argument_group("model").add_argument
     add(
         "--family",
-        choices=["graded", "rasch", "3pl", "4pl"],
-        default="graded",
-        help="default: graded, the 2PL for two categories",
+        **several,
+        default=[],
+        metavar="[ITEMS=]NAME",
+        help=f"{', '.join(FAMILIES)}; for some items as in 'recall*=binomial(10)' (default: graded, which is the 2PL "
+        "for two categories)",
     )
+    add("--loadings", **several, metavar="TRAIT=ITEMS", help="such as 'motor=M*' mood=q1,q2; or a number to explore")
     add("--link", choices=["logit", "probit"], default="logit")
     add("--form", choices=["difficulty", "intercept"], default="difficulty")
     add("--latent", choices=["static", "linear"], help="default: linear with --time, otherwise static")
@@ -89,40 +91,8 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     return estimation
 
 
-def value(text: str) -> int | float | str:
-    for number in (int, float):
-        with suppress(ValueError):
-            return number(text)
-    return text
-
-
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f'"{text}" must have the form NAME=VALUE')
     return name, value
-
-
-def priors(texts: list[str]) -> Any:
-    return "weak" if texts == ["weak"] else {text.partition("=")[0].strip(): _distribution(text) for text in texts}
-
-
-def _distribution(text: str) -> Any:
-    """The name of a NumPyro distribution and literal numbers. Nothing is run as Python."""
-    from numpyro import distributions
-
-    try:
-        call = ast.parse(text.partition("=")[2].strip(), mode="eval").body
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
-            raise ValueError("it has no name followed by brackets")
-        names = [name for name in distributions.__all__ if name[0].isupper()]
-        if call.func.id not in names:
-            raise ValueError(f"NumPyro has no such distribution. {suggestion(call.func.id, names, 'distributions')}")
-        arguments = [float(ast.unparse(argument)) for argument in call.args]
-        named = {str(word.arg): float(ast.unparse(word.value)) for word in call.keywords}
-        return getattr(distributions, call.func.id)(*arguments, **named)
-    except (SyntaxError, TypeError, ValueError, AssertionError, AttributeError) as error:
-        raise ModelError(
-            f'--priors cannot use "{text}" ({error}). Write a key and a distribution with plain numbers, in quotes, as '
-            "in 'slope.sd=TruncatedCauchy(0, 1, low=0.001)'; or the word weak alone."
-        ) from error

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING, MOST_CATEGORIES, Answers, Level, code_answers, plain, recode
+from jirt.data.coding import Answers, Level, code_answers, plain, recode, widened
 from jirt.data.source import NOTHING, as_list, assigned, numbers
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
-_USUAL_MISSING_CODES = {-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999}
+_USUAL_MISSING_CODES = [-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999]
 _NOT_A_NUMBER = (
     'If it means "not answered", pass it in missing=. If it is a category, list the categories in order in levels=. '
     "If this is no item, leave it out with items= or exclude=."
@@ -51,16 +51,17 @@ def code_table(table: pd.DataFrame, levels: Any, missing: Any, locate: Callable[
         )
 
     answers = code_answers(values)
+    answers = answers._replace(codes=widened(answers.codes, max(map(len, declared.values()), default=0)))
     checked = set()
     for j, name in enumerate(names):
         found = answers.levels[j]
-        if name in declared and len(found) <= MOST_CATEGORIES:
+        if name in declared:
             found = tuple(words[name][int(place)] for place in found) if name in words else found
             answers.codes[j] = recode(name, answers.codes[j], found, declared[name], "Add it to levels= or missing=.")
             answers.levels[j] = declared[name]
-        elif found not in checked:
-            _check_levels(name, found, answers.codes[j], partial(locate, j))
-            checked.add(found)
+        elif (key := (found, absent.get(name) != ())) not in checked:
+            _check_levels(name, *key, answers.codes[j], partial(locate, j))
+            checked.add(key)
     return answers
 
 
@@ -70,28 +71,27 @@ def _declared(levels: Any, names: list[str]) -> dict[str, tuple[Level, ...]]:
     declared = {}
     for pattern, values in (levels if isinstance(levels, Mapping) else {"*": levels}).items():
         ordered = tuple(map(plain, as_list(values)))
-        if not 2 <= len(set(ordered)) == len(ordered) <= MOST_CATEGORIES:
-            raise DataError(f"levels= must list 2 to {MOST_CATEGORIES} different categories in order, not {values!r}.")
+        if not 2 <= len(set(ordered)) == len(ordered):
+            raise DataError(f"levels= must list two or more different categories in order, not {values!r}.")
         declared[pattern] = ordered
     return assigned(declared, names, "levels")
 
 
-def _check_levels(item: str, levels: tuple[Level, ...], codes: Ints, locate: Callable[[int], str]) -> None:
-    if len(levels) > MOST_CATEGORIES or (len(levels) >= 20 and len(levels) == np.count_nonzero(codes != MISSING)):
+def _check_levels(
+    item: str, levels: tuple[Level, ...], may_hide_codes: bool, codes: Ints, locate: Callable[[int], str]
+) -> None:
+    values = np.array(levels, float)
+    wrong = np.isinf(values)
+    usual = values[~wrong & ~np.isin(values, _USUAL_MISSING_CODES)]
+    if len(usual) and may_hide_codes:
+        reach = 2 * max(usual[-1] - usual[0], 1)
+        wrong |= (values < usual[0] - reach) | (values > usual[-1] + reach) | ((values < 0) & (usual[0] >= 0))
+    for place in np.flatnonzero(wrong):
+        rows = np.flatnonzero(codes == place)
+        others = listing(map(plain, usual)) if len(usual) <= 6 else f"{plain(usual[0])} to {plain(usual[-1])}"
         raise DataError(
-            f'Item "{item}" has {len(levels):,} different values ({listing(levels, 3)}), so it looks like an id or a '
-            "measurement, not an answer. Name it in id= or exclude=, or choose the items with items=."
+            f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '
+            f"(first: {locate(int(rows[0]))}), far from its other values {others}.\n"
+            f'If {levels[place]} means "not answered", pass missing=[{levels[place]}]. If it is real, list the '
+            f'categories in levels=, or say that the item has no such codes: missing={{"{item}": []}}.'
         )
-    values = [float(level) for level in levels]
-    usual = [value for value in values if abs(value) < np.inf and value not in _USUAL_MISSING_CODES]
-    reach = 2 * max(usual[-1] - usual[0], 1) if usual else np.inf
-    for place, value in enumerate(values):
-        is_far = usual and (not usual[0] - reach <= value <= usual[-1] + reach or (value < 0 <= usual[0]))
-        if abs(value) == np.inf or is_far:
-            rows = np.flatnonzero(codes == place)
-            raise DataError(
-                f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '
-                f"(first: {locate(int(rows[0]))}), far from its other values {listing(map(plain, usual))}.\n"
-                f'If {levels[place]} means "not answered", pass missing=[{levels[place]}]. '
-                "If it is a real category, list the categories in levels=."
-            )

@@ -18,7 +18,8 @@ _CELLS_WORTH_A_SHAPE = 1_000_000  # padding that costs a fit about as much as co
 class Study(NamedTuple):
     """The numbers that a model needs of a table."""
 
-    answers: Ints  # [item, row]
+    answers: Ints  # [item, row]: categories; for a measurement, which of a few groups by size it is in
+    measurements: Floats  # [measured item, row], with a harmless value where there is none
     subject: Ints  # [row]
     times: Floats  # [row]
     covariates: Floats  # [covariate, row]
@@ -29,6 +30,7 @@ class Block(NamedTuple):
     """Padding repeats a real visit or subject, so that the trait is finite there, and has no answers."""
 
     answers: Int[Array, "item visit subject"]
+    measurements: Float[Array, "measured visit subject"]
     times: Float[Array, "visit subject"]
     covariates: Float[Array, "covariate visit subject"]
     design: Float[Array, "coefficient subject"]
@@ -76,7 +78,8 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
             real = (visit < visits[padded]) & (np.arange(width) < len(subjects))
             answers = study.answers.take(rows, axis=1)
             answers[:, ~real] = MISSING
-            arrays: Any = answers, study.times[rows], study.covariates.take(rows, 1), study.design.take(padded, 1)
+            by_visit = study.measurements.take(rows, 1), study.times[rows], study.covariates.take(rows, 1)
+            arrays: Any = answers, *by_visit, study.design.take(padded, 1)
             layout.blocks.append(Block(*to_device(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))
@@ -88,11 +91,11 @@ def distinct(study: Study) -> tuple[Study, Ints]:
     if len(study.subject) > study.design.shape[1]:
         return study, np.ones(study.design.shape[1], int)
     design = study.design[:, study.subject]
-    parts = [np.ascontiguousarray(part.T).view(np.uint8) for part in (study.answers, design)]
+    parts = [np.ascontiguousarray(part.T).view(np.uint8) for part in (study.answers, study.measurements, design)]
     joined = np.hstack(parts)
     _, rows, counts = np.unique(joined.view(f"V{joined.shape[1]}"), return_index=True, return_counts=True)
-    kept = study.answers[:, rows], np.arange(len(rows)), study.times[rows], study.covariates[:, rows], design[:, rows]
-    return Study(*kept), counts
+    answers = study.answers[:, rows], study.measurements[:, rows]
+    return Study(*answers, np.arange(len(rows)), study.times[rows], study.covariates[:, rows], design[:, rows]), counts
 
 
 def _similar_lengths(visits: Ints, items: int) -> list[Ints]:

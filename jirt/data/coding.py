@@ -11,7 +11,6 @@ from jirt.numerics.arrays import Ints
 
 Level = int | float | str
 MISSING = -1
-MOST_CATEGORIES = 120
 _CELLS_AT_ONCE = 1 << 17
 
 
@@ -27,9 +26,18 @@ def plain(level: Any) -> Level:
     return int(level) if float(level).is_integer() else float(level)
 
 
+def code_type(categories: int) -> type[np.signedinteger[Any]]:
+    return np.int8 if categories < 1 << 7 else np.int16 if categories < 1 << 15 else np.int32
+
+
+def widened(codes: Ints, categories: int) -> Ints:
+    """With room for so many categories."""
+    return codes.astype(np.promote_types(codes.dtype, code_type(categories)), copy=False)
+
+
 def code_answers(values: np.ndarray) -> Answers:
     """Number each item's distinct values in rising order. `values` is [item, visit], with NaN for no answer."""
-    codes = np.empty(values.shape, np.int8)
+    codes: Ints = np.empty(values.shape, np.int8)
     levels: list[tuple[Level, ...]] = []
     # Many items at once, since a test may have thousands.
     step = max(1, _CELLS_AT_ONCE // values.shape[1])
@@ -41,13 +49,15 @@ def code_answers(values: np.ndarray) -> Answers:
         seen.ravel()[cells] = True
         order = np.argsort(distinct)
         ordered = seen[:, 1 + order]
-        places = np.full(seen.shape, MISSING, np.int8)
-        places[:, 1 + order] = ordered.cumsum(1) - 1
+        ranks = ordered.cumsum(1)
+        codes = widened(codes, ranks.max(initial=0))
+        places = np.full(seen.shape, MISSING, codes.dtype)
+        places[:, 1 + order] = ranks - 1
         codes[first : first + step] = places.ravel()[cells]
         known: dict[bytes, tuple[Level, ...]] = {}
         for present in ordered:
             if (key := present.tobytes()) not in known:
-                known[key] = tuple(map(plain, distinct[order][present]))
+                known[key] = tuple(map(plain, distinct[order][present].tolist()))
             levels.append(known[key])
     return Answers(codes, levels)
 
@@ -61,9 +71,11 @@ def recode(item: str, codes: Ints, old: Sequence[Level], new: Sequence[Level], r
                 f'Item "{item}" has the value {level} in {counted(count, "row")}, '
                 f"but its categories are {listing(new, 12)}. {remedy}"
             )
-    return np.array([*(places.get(level, MISSING) for level in old), MISSING], np.int8)[codes]
+    return np.array([*(places.get(level, MISSING) for level in old), MISSING], code_type(len(new)))[codes]
 
 
 def tally(codes: Ints, categories: int) -> Ints:
     """How often each item got each category."""
+    if categories > 16:
+        return np.stack([np.bincount(row[row >= 0], minlength=categories)[:categories] for row in codes])
     return np.stack([(codes == k).sum(1, dtype=np.int32) for k in range(categories)], axis=1)

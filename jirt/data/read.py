@@ -10,7 +10,7 @@ import pandas as pd
 from jirt.data.answers import code_table
 from jirt.data.coding import Level, plain, recode
 from jirt.data.source import Names, as_list, column_named, load, matching, numbers, row_name
-from jirt.data.table import Data, one_value_each
+from jirt.data.table import Data, InputRows, one_value_each
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
@@ -24,7 +24,7 @@ class _Arranged(NamedTuple):
     visits: pd.DataFrame
     subject: Ints
     unusable: dict[str, str]
-    input_row: Callable[[int, int], str]  # of an item and a visit
+    input_rows: InputRows
 
 
 def read(
@@ -77,7 +77,7 @@ def read(
     names = arranged.answers.columns.tolist()
     if not names and (items is None or as_list(items)):
         raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
-    answers = code_table(arranged.answers, levels, missing, arranged.input_row)
+    answers = code_table(arranged.answers, levels, missing, arranged.input_rows.name)
     for name in matching(reverse, names, "reverse"):
         j = names.index(name)
         answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
@@ -93,6 +93,7 @@ def read(
         {column_named(arranged.visits, name, "reference"): level for name, level in (reference or {}).items()},
         arranged.unusable,
         () if isinstance(missing, Mapping) else tuple(as_list(missing)),
+        input_rows=arranged.input_rows if item is not None else None,
     )
 
 
@@ -154,9 +155,7 @@ def _wide(table: pd.DataFrame, ids: list[str], keys: list[str], choose: Callable
     subject = _numbered(table, ids)
     _refuse_repeats(table, keys, _numbered(table, keys[len(ids) :], subject), remedy)
     rest = [name for name in table.columns.tolist() if name not in chosen]
-    return _Arranged(
-        _columns(table, names), _columns(table, rest), subject, {}, lambda _, visit: row_name(table.index, visit)
-    )
+    return _Arranged(_columns(table, names), _columns(table, rest), subject, {}, InputRows(table.index, None))
 
 
 def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -195,7 +194,7 @@ def _long(
     visit = _numbered(table, keys)
     _refuse_repeats(table, [*keys, item], visit * len(names) + place, _VISITS)
 
-    source = np.full((len(names), visit.max() + 1), -1)
+    source = np.full((len(names), visit.max() + 1), -1, np.int32)
     source[place, visit] = np.arange(len(table))
     responses = table[response]
     given = (
@@ -214,9 +213,7 @@ def _long(
     if isinstance(responses.dtype, pd.CategoricalDtype):
         answers = answers.astype(responses.dtype)
     visits = pd.DataFrame(columns)
-    return _Arranged(
-        answers, visits, _numbered(visits, ids), unusable, lambda j, v: row_name(table.index, source[j, v])
-    )
+    return _Arranged(answers, visits, _numbered(visits, ids), unusable, InputRows(table.index, source))
 
 
 def _natural_order(name: str) -> list[int | str]:

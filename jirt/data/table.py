@@ -2,15 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING, Level, tally
-from jirt.data.source import row_name
+from jirt.data.coding import MISSING, Level
+from jirt.data.correlations import mid_ranks, pairwise
+from jirt.data.heat_map import Correlations
+from jirt.data.source import Names, matching, row_name
 from jirt.errors import DataError, counted, listing, suggestion
 from jirt.numerics.arrays import Floats, Ints
+
+
+class InputRows(NamedTuple):
+    """Where each answer stands in the user's table."""
+
+    labels: "pd.Index[Any]"
+    places: Ints | None  # [item, visit]; None if a row is a visit
+
+    def name(self, item: int, visit: int) -> str:
+        return row_name(self.labels, visit if self.places is None else self.places[item, visit])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +41,7 @@ class Data:
     missing: tuple[Level, ...] = ()  # values that no covariate may have
     true_traits: pd.DataFrame | None = None
     true_effects: pd.DataFrame | None = None
+    input_rows: InputRows | None = None  # of a long table
 
     @property
     def n_subjects(self) -> int:
@@ -54,6 +67,16 @@ class Data:
     def subject_name(self, subject: int) -> str:
         visit = int(np.argmax(self.subject == subject))
         return "/".join(str(self.visits[name].iloc[visit]) for name in self.id) or f"in row {visit + 1}"
+
+    def rows_with(self, item: int, place: int) -> str:
+        """How many rows of the input have this one of an item's levels, and the first."""
+        visits = np.flatnonzero(self.codes[item] == place)
+        first = (self.input_rows or InputRows(self.visits.index, None)).name(item, int(visits[0]))
+        return first if len(visits) == 1 else f"{counted(len(visits), 'row')} (first: {first})"
+
+    def item_counts(self, item: int) -> Ints:
+        """How often each of its levels was given."""
+        return np.bincount(self.codes[item].astype(np.intp) + 1, minlength=len(self.levels[item]) + 1)[1:]
 
     def covariate(self, name: str) -> "pd.Series[Any]":
         if name in self.visits:
@@ -82,13 +105,21 @@ class Data:
 
     def counts(self) -> pd.DataFrame:
         """How often each item got each of its categories."""
-        counts = tally(self.codes, max(map(len, self.levels), default=1))
         rows = [
-            (item, level, int(counts[j, k]))
+            (item, level, count)
             for j, item in enumerate(self.items)
-            for k, level in enumerate(self.levels[j])
+            for level, count in zip(self.levels[j], self.item_counts(j).tolist(), strict=True)
         ]
         return pd.DataFrame(rows, columns=["item", "category", "count"])
+
+    def correlations(self, items: Names | None = None) -> Correlations:
+        """Rank correlations between items, each pair over the visits that have both. `.plot()` draws a heat map."""
+        names = list(self.items) if items is None else matching(items, self.items, "items")
+        if not names:
+            raise DataError("There are no items to correlate. Check items=.")
+        rows = pd.Index(self.items).get_indexer(pd.Index(names))
+        matrix = pairwise(self.codes[rows], [mid_ranks(self.item_counts(j)) for j in rows.tolist()])[0]
+        return Correlations(matrix, pd.Index(names, name="item"), pd.Index(names))
 
     def subset(self, ids: Iterable[Any]) -> "Data":
         """These subjects alone. Ids are tuples if there are several id columns, and row labels if there is none."""
@@ -103,8 +134,12 @@ class Data:
             raise DataError("No ids were given. A subset needs at least one subject.")
         subjects = index.isin(wanted)
         rows = subjects[self.subject]
+        origin = self.input_rows
         return replace(
             self,
+            input_rows=None
+            if origin is None or origin.places is None
+            else origin._replace(places=origin.places[:, rows]),
             codes=self.codes[:, rows],
             visits=self.visits[rows],
             subject=(subjects.cumsum() - 1)[self.subject[rows]],

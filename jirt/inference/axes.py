@@ -12,8 +12,8 @@ _STEP = 1e-5  # in standard errors with the other axes held
 
 @dataclass(frozen=True)
 class Axes:
-    """One axis a coordinate. Those of the coefficients are turned to be orthogonal to each other and to a shift of
-    the trait: a covariate such as the calendar year would otherwise drown the differences in their own error.
+    """One axis a coordinate. Those of the coefficients are turned to be orthogonal to each other and to shifts of
+    the traits: a covariate such as the calendar year would otherwise drown the differences in their own error.
     """
 
     keep: Bools
@@ -36,8 +36,9 @@ def axes_at(point: Evaluation, keep: Bools) -> Axes:
     sizes = np.maximum(scoring.matrix.diagonal(), np.maximum(scoring.caps**-2, 1e-20))
     corner, turn = scoring.matrix.corner, np.eye(len(scoring.matrix.corner))
     turned = np.flatnonzero((keep & np.isinf(scoring.caps) & (sizes > 1e-20))[labels.edge :])
-    if point.objective.space.free[-2] and corner[-2, -2] > 0:
-        turn[-2, turned] = -corner[-2, turned] / corner[-2, -2]
+    shifts = np.arange(-labels.tail, -labels.dimensions)
+    shifts = shifts[point.objective.space.free[shifts] & (corner.diagonal()[shifts] > 0)]
+    turn[np.ix_(shifts, turned)] = -np.linalg.pinv(corner[np.ix_(shifts, shifts)]) @ corner[np.ix_(shifts, turned)]
     unit = turn[:, turned] / np.sqrt(corner.diagonal()[turned])
     spreads, directions = np.linalg.eigh(unit.T @ corner @ unit)
     turn[:, turned] = unit @ directions / np.sqrt(np.maximum(spreads, 1e-12))

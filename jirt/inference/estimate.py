@@ -1,18 +1,21 @@
 """Maximum marginal likelihood or MAP, under a given rule or one that is refined until the estimates stand still."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jirt.errors import ModelError
+from jirt.inference.direction import doubtful_traits, mirrored
+from jirt.inference.explore import first_pins, rotated
 from jirt.inference.objective import Evaluation, Objective, Progress
-from jirt.inference.start import majority, starting_point
-from jirt.likelihood.accuracy import Settled, checking_rule, chosen_rule, compared, finer_rule, first_rule, settle
+from jirt.inference.start import starting_point
+from jirt.likelihood.accuracy import Settled, compared, settle
+from jirt.likelihood.ladder import checking_rule, chosen_rule, finer_rule, first_rule
 from jirt.likelihood.marginal import finite
-from jirt.likelihood.rules import Grid, Rule
+from jirt.likelihood.rules import Grid, Quasi, Rule
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem, filled
 from jirt.model.space import Space
@@ -43,54 +46,37 @@ def estimate(
     """`for_sampling` gives every parameter a prior, and stops near the mode."""
     rule: Rule | None = chosen_rule(method, problem)
     start = problem.labels.vector(init, "init")
-    given = filled(problem.fixed, start)
     problem.labels.check(problem.fixed, "fixed")
     problem.labels.check(start, "init")
-    typical = problem.typical(given)
-    space, prior, notes = problem.space(typical, weak=for_sampling)
-    if prior:
-        prior.check_start(filled(space.pinned, start), "init")
-    objective = Objective(problem, space, prior, progress)
+    typical = problem.typical(filled(problem.fixed, start))
 
-    def from_start(direction: int) -> Estimate:
-        x = starting_point(problem, space, start, typical, direction)
-        return replace(_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
+    def searcher(problem: Problem, start: Floats) -> Callable[[Floats], Estimate]:
+        space, prior, notes = problem.space(typical, weak=for_sampling)
+        if prior:
+            prior.check_start(filled(space.pinned, start), "init")
+        objective = Objective(problem, space, prior, progress)
 
-    result = from_start(1)
-    if _may_face_the_wrong_way(result) or _priors_prefer_a_sign(result.point):
-        other = from_start(-1)
-        gain = other.final.marginal.loglik + other.point.logprior - result.final.marginal.loglik - result.point.logprior
-        return other if gain > 0.01 else result
-    return result
+        def from_start(directions: Floats) -> Estimate:
+            x = starting_point(problem, space, start, typical, directions)
+            return replace(_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
 
+        return from_start
 
-def _pins_a_direction(space: Space) -> bool:
-    """Whether some pinned value or limit would change sign if the trait did."""
-    labels = space.labels
-    signed = ((np.nan_to_num(space.pinned) != 0) | space.is_confined) & ~labels.of_kind("c", "d")
-    signed[labels.log_means] = False
-    return bool(signed[: labels.sds[0]].any())
-
-
-def _may_face_the_wrong_way(result: Estimate) -> bool:
-    """Pinned slopes tell the start which way the trait runs, unless their items turn out to carry no weight.
-    Other pinned values do not.
-    """
-    space = result.point.objective.space
-    slopes = space.labels.item_rows(space.pinned)[:, 0]
-    if not (np.isnan(slopes).any() and _pins_a_direction(space)):
-        return False
-    return bool(result.point.scoring.steepness[~np.isnan(slopes)].max(initial=0) < 0.02)
+    directions = np.ones(problem.labels.dimensions)
+    if problem.needs_rotation:
+        pins, values = rotated(searcher(replace(problem, rotation=first_pins(problem)), start)(directions).point)
+        return searcher(replace(problem, rotation=pins), values)(directions)
+    search = searcher(problem, start)
+    best = search(directions)
+    for trait in doubtful_traits(best.point):
+        other = search(turned := np.where(np.arange(len(directions)) == trait, -1, directions))
+        if _height(other) > _height(best) + 0.01:
+            best, directions = other, turned
+    return best
 
 
-def _priors_prefer_a_sign(point: Evaluation) -> bool:
-    """For slopes that may have either. The mirror image is then another mode, and may be the higher."""
-    space, slopes = point.objective.space, point.objective.space.labels.slopes
-    if point.penalty is None or not (space.estimated & ~space.is_confined)[slopes].all():
-        return False
-    turned = point.penalty.keyed.copy()
-    turned[slopes] *= -1
-    return abs(point.penalty.prior.expanded(turned).value - point.logprior) > 0.01
+def _height(result: Estimate) -> float:
+    return result.final.marginal.loglik + result.point.logprior
 
 
 def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
@@ -128,9 +114,9 @@ class _Search:
         self.tolerance = float(np.clip(1e-10 * problem.counts.sum(), 1e-6, 1e-3))
 
     def climb(self, point: Evaluation, tolerance: float) -> Outcome[Evaluation]:
-        """Maximise under the point's rule, and turn the trait round if it came to fall with most items."""
+        """Maximise under the point's rule, and turn round any trait that came to fall with most items."""
         outcome = self._climb(point, tolerance, _MOST_STEPS)
-        mirror = self._mirror(outcome.point)
+        mirror = mirrored(outcome.point)
         if mirror is not None and is_finite(mirror):
             self._climber.forget()
             other = self._climb(mirror, tolerance, _MOST_STEPS)
@@ -151,7 +137,10 @@ class _Search:
                 break
             final = compared(problem, point.marginal, check.marginal)
             # The Newton decrement bounds how far any function of the parameters moves, in its standard errors.
-            move = math.sqrt(self._climb(check, 0, 0).decrement) / (2 if on_grid else 1)
+            decrement = self._climb(check, 0, 0).decrement
+            if isinstance(checking, Quasi):  # random errors are spread over all the items
+                decrement *= check.scoring.largest_share
+            move = math.sqrt(decrement) / (2 if on_grid and problem.structure.dimensions == 1 else 1)
             if outcome.failure and final.error < 1e-3:  # the rule is not to blame
                 return Estimate(*outcome, final, 0.0)
             if move <= LARGEST_MOVE and point.marginal.lost < 0.1:
@@ -164,14 +153,3 @@ class _Search:
     def _climb(self, point: Evaluation, tolerance: float, most_steps: int) -> Outcome[Evaluation]:
         objective, rule = point.objective, point.marginal.rule
         return self._climber.climb(lambda x, near: objective.at(x, rule, near), point, tolerance, most_steps)
-
-    def _mirror(self, point: Evaluation) -> Evaluation | None:
-        labels, space = self._problem.labels, point.objective.space
-        slopes = point.marginal.values.items[list(self._problem.encoding.table_order), 0]
-        if majority(slopes) > 0 or _pins_a_direction(space):
-            return None
-        x, structure = point.x.copy(), labels.structure
-        labels.item_rows(x)[:, 0] *= -1
-        x[labels.edge : labels.sds[0]] *= np.where(np.array(structure.logs)[list(structure.owners)], 1, -1)
-        x[-2] *= -1
-        return point.objective.at(x, point.marginal.rule)

@@ -9,11 +9,11 @@ from jirt.data.blocks import Block
 from jirt.inference.axes import Axes
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation, Progress
-from jirt.likelihood.accuracy import finer_rule, tolerance
+from jirt.likelihood.ladder import finer_rule, pass_cost, tolerance
 from jirt.likelihood.marginal import Marginal, marginal
 from jirt.likelihood.posteriors import Posteriors
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, Quadrature, product_rule
+from jirt.likelihood.rules import Grid, Quadrature, Rule, unpadded
 from jirt.likelihood.scores import mean_score, node_scores
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
@@ -43,8 +43,7 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     """
     point, keep = estimate.point, axes.keep
     problem, rule = point.objective.problem, point.marginal.rule
-    effort = rule.nodes / 40 if isinstance(rule, Grid) else 10 + rule.nodes ** len(problem.structure.random)
-    is_quick = keep.sum() * (3e5 + effort * problem.study.answers.size) < 8e8
+    is_quick = keep.sum() * (2.4e6 + pass_cost(problem, rule)) < 6.4e9
     if not is_quick and (estimate.move is not None or keep.sum() > 1000):
         frames = _accurate_frames(estimate)
         if frames is not None:
@@ -68,7 +67,8 @@ def by_differences(point: Evaluation, axes: Axes, progress: Progress) -> Dense:
 def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress) -> Dense | Wide:
     """The posterior mean of the joint density's information, less the posterior variance of its score."""
     structure, layout, keep = point.objective.problem.structure, frames.layout, axes.keep
-    points, log_weights = product_rule(frames.rule.nodes, len(structure.random))
+    assert not isinstance(frames.rule, Grid)
+    points, log_weights = unpadded(frames.rule, len(structure.random))
     is_wide = len(points) * sum(map(len, layout.subjects)) < keep.sum()
 
     def effects(part: Posteriors) -> Floats:
@@ -125,12 +125,12 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
 def _accurate_frames(estimate: Estimate) -> Marginal | None:
     """The subjects' frames under the smallest rule that integrates well, if a block's scores then fit in memory."""
     problem, best = estimate.point.objective.problem, estimate.final
-    rule: Grid | Quadrature | None = Quadrature(5)
+    rule: Rule | None = Quadrature(5)
     result, target = best.marginal, best.marginal.loglik if best.error < np.inf else np.nan
     widest = max(block.times.shape[1] for block in problem.layout(grid=False).blocks)
     while rule is not None and rule.nodes ** len(problem.structure.random) * widest * len(estimate.point.x) < 3e7:
         result = marginal(problem, result.values, rule, result)
-        if abs(result.loglik - target) <= tolerance(problem):
+        if abs(result.loglik - target) <= tolerance(problem, rule):
             return result
         rule, target = finer_rule(problem, result), target if best.error < np.inf else result.loglik
     return None

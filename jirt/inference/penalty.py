@@ -24,7 +24,8 @@ class Penalty(NamedTuple):
         """A positive stand-in for minus the Hessian: each item's matrix, and the trajectory's."""
         labels, (items, latent) = self.prior.labels, self.jacobian
         items = items.copy()
-        items[np.array(self.prior.places.slopes, int) // labels.width, 0, -1] = 0  # they may all grow together
+        item, trait = np.divmod(np.array(self.prior.places.slopes, int), labels.width)
+        items[item, trait, trait - labels.dimensions] = 0  # they may all grow together
         sizes = np.abs(self.density.curvature)
         blocks = items.mT @ (labels.item_rows(sizes)[..., None] * items)
         corner = latent.T @ (sizes[labels.edge :, None] * latent)

@@ -11,17 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from jirt.inference.penalty import Penalty
-from jirt.likelihood.accuracy import resolution
 from jirt.likelihood.expected import expected_information
+from jirt.likelihood.ladder import resolution
 from jirt.likelihood.marginal import Marginal
 from jirt.likelihood.posteriors import Totals
+from jirt.likelihood.quasi import spherical_rule
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
+from jirt.numerics.rotation import correlation_root
 
-STEEPEST = 20.0  # slope times the trait's SD; separated items have no finite estimate
+STEEPEST = 20.0  # slope times the trait's SD, in the item's unit; separated items have no finite estimate
 _NEAR, _LONG = 0.1, 0.3  # steps, as shares of their caps
 _VISITS = 300  # enough to show where the traits lie
 
@@ -31,7 +33,7 @@ class ItemInformation(NamedTuple):
 
     x: Floats
     matrices: Floats  # [item, value, value]
-    spread: float  # the working trait's SD
+    spreads: Floats  # the working traits' SDs
     subjects: int
 
     reach: Floats  # how far each coordinate may stray
@@ -44,7 +46,7 @@ def _caps(space: Space, x: Floats) -> Floats:
     """The longest step that each coordinate should take. Coefficients have no natural unit."""
     labels, caps = space.labels, np.full(len(x), np.inf)
     caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
-    caps[space.saturates.any(0)] = caps[labels.log_means] = caps[-1] = 1
+    caps[space.saturates.any(0)] = caps[labels.log_means] = caps[-labels.dimensions :] = 1
     return caps
 
 
@@ -71,28 +73,29 @@ class Scoring:
         if penalty:
             added = penalty.information(space)
             items, corner = items + added.items, corner + added.latent
-        corner[-2:, -2:] += items[:, -2:, -2:].sum(0)
+        own, shared = slice(labels.width), slice(-labels.tail, None)
+        corner[shared, shared] += items[:, shared, shared].sum(0)
         border = np.zeros((len(items), labels.width, len(corner)))
-        border[..., -2:] = items[:, :-2, -2:]
-        self.matrix = Arrow(items[:, :-2, :-2], border, corner)
+        border[..., shared] = items[:, own, shared]
+        self.matrix = Arrow(items[:, own, own], border, corner)
 
-        self._steepest = STEEPEST / self.items.spread
-        slopes = values.items[:, 0]
-        self._bounded = (space.free[:-2] & (~penalty.prior.covered if penalty else True))[labels.slopes]
-        self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & self._bounded
+        # These are [item, trait].
+        self._steepest = STEEPEST / known.spreads
+        slopes = values.items[:, : labels.dimensions] / labels.units[:, None]
+        self.steepness: Floats = np.abs(slopes) * known.spreads
+        self._bounded = labels.item_slopes(space.free[: -labels.tail] & (~penalty.prior.covered if penalty else True))
+        self.steep: Bools = (self.steepness > 0.97 * STEEPEST) & self._bounded
         below, above = space.saturates
         self._inward = np.where(below & above, gradient * x < 0, (below & (gradient > 0)) | (above & (gradient < 0)))
         # A coordinate that has reached its limit stops there, or it could not come back in time.
         spent = np.maximum(np.abs(gradient) * 1e-3, self.matrix.diagonal()) < 1e-11 * self.caps**-2
         self.moving: Bools = space.free & (self._inward | ~spent)
-        held = self.steep & (slopes * labels.item_rows(gradient)[:, 0] > 0)
-        labels.item_rows(self.moving)[held, 0] = False
+        labels.item_slopes(self.moving)[self.steep & (slopes * labels.item_slopes(gradient) > 0)] = False
         # A pinned slope gets as steep when the trait spreads out.
-        self.steepness: Floats = np.abs(values.items[:, 0]) * known.spread
-        self.too_wide = bool((self.steepness[~labels.item_rows(space.free)[:, 0]] > STEEPEST).any())
+        self.too_wide = bool((self.steepness[~labels.item_slopes(space.free)] > STEEPEST).any())
         self.moving[labels.sds] &= ~(self.too_wide & self._inward[labels.sds])
         self._inward &= self.moving
-        self.moving[-1] &= not self.steep.any()  # or rescaling the working trait would carry them past the bound
+        self.moving[-labels.dimensions :] &= ~self.steep.any(0)  # or rescaling would carry them past the bound
 
     @cached_property
     def _damped(self) -> Arrow:
@@ -112,15 +115,23 @@ class Scoring:
         tests = gradient[self._inward] ** 2 / (self.matrix.diagonal()[self._inward] + 1e-18)
         return max(float(gradient @ self.solve(gradient * self.moving)), tests.max(initial=0))
 
+    @property
+    def largest_share(self) -> float:
+        """Of the decrement, the most that can move a function of one item's parameters and the trajectory's."""
+        gradient = self._gradient * self.moving
+        rows, total = self._labels.item_rows(gradient), gradient @ self.solve(gradient) + 1e-300
+        own = np.einsum("ja,jab,jb->j", rows, self._damped.inverse_parts[0], rows)
+        return float(1 - (own.sum() - own.max()) / total)
+
     def shortened(self, step: Floats) -> Floats:
         edge = self._labels.edge
         excess = np.abs(step) / (1.5 * self.caps)
         step = step / max(1, excess[edge:].max())
-        rows, slopes = self._labels.item_rows(step), self._labels.item_rows(self._x)[:, 0]
-        room = np.maximum(self._steepest - np.sign(rows[:, 0]) * slopes, 0.002 * self._steepest)
+        rows, moves, slopes = self._labels.item_rows(step), *map(self._labels.item_slopes, (step, self._x))
+        room = np.maximum(self._steepest - np.sign(moves) * slopes, 0.002 * self._steepest)
         room[~self._bounded] = np.inf
         longest = self._labels.item_rows(np.abs(step) / (1.5 * self.caps)).max(1)
-        rows /= np.maximum(1, np.maximum(longest, np.abs(rows[:, 0]) / room))[:, None]
+        rows /= np.maximum(1, np.maximum(longest, (np.abs(moves) / room).max(1)))[:, None]
         return step
 
     def is_long(self, step: Floats) -> bool:
@@ -133,19 +144,36 @@ def item_information(problem: Problem, space: Space, x: Floats, marginal: Margin
     blocks = blocks[:: -(-len(blocks) // 8)]
     # An odd stride through the places of a few blocks meets every visit.
     stride = sum(rows.size for _, rows in blocks) // _VISITS | 1
-    sample = [part.traits[:, 0].reshape(2, -1)[:, ::stride][:, rows.ravel()[::stride] >= 0] for part, rows in blocks]
-    mean, sd = np.concatenate(sample, axis=1)
-    latent = problem.structure.unpack(marginal.values.latent)
+    sample = [
+        part.traits.reshape(*part.traits.shape[:2], -1)[..., ::stride][..., rows.ravel()[::stride] >= 0]
+        for part, rows in blocks
+    ]
+    mean, sd = np.concatenate(sample, axis=-1)
+    labels, latent = problem.labels, problem.structure.unpack(marginal.values.latent[:, None])
     mean, sd = latent.scale * (mean + latent.shift), latent.scale * sd
-    centre, spread = mean.mean(), float(np.sqrt(mean.var() + (sd**2).mean())) + 1e-3
-    sd = np.maximum(sd, spread / 10)
+    spreads = np.sqrt(mean.var(1) + (sd**2).mean(1)) + 1e-3
+    points, shares = (_smooth if len(mean) == 1 else _normal)(problem, mean, sd, spreads)
+    expected = expected_information(problem.structure, marginal.values.items, labels.categories, points, shares)
+    matrices = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
+    reach = _caps(space, x) * _NEAR
+    reach[labels.sds[0] : -labels.tail] = 0.7  # items feel these only through the spread of the traits
+    return ItemInformation(x, matrices, spreads, problem.study.design.shape[1], reach)
+
+
+def _smooth(problem: Problem, means: Floats, sds: Floats, spreads: Floats) -> tuple[Floats, Floats]:
+    """Points [trait, node] and their shares, from the visits' posterior means and SDs."""
+    mean, spread = means[0], spreads[0]
+    centre, sd = mean.mean(), np.maximum(sds[0], spread / 10)
     low, high = max((mean - 2 * sd).min(), centre - 5 * spread), min((mean + 2 * sd).max(), centre + 5 * spread)
     points = np.linspace(low, high, resolution(problem))
     sd = np.maximum(sd, (points[1] - points[0]) / 2)
     density = np.exp(-0.5 * np.minimum(((points[:, None] - mean) / sd) ** 2, 100)) @ (1 / sd)
-    shares = density / density.sum()
-    expected = expected_information(problem.structure, marginal.values.items, problem.labels.categories, points, shares)
-    matrices = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
-    reach = _caps(space, x) * _NEAR
-    reach[problem.labels.sds[0] : -2] = 0.7  # items feel these only through the spread of the traits
-    return ItemInformation(x, matrices, spread, problem.study.design.shape[1], reach)
+    return points[None], density / density.sum()
+
+
+def _normal(problem: Problem, means: Floats, sds: Floats, spreads: Floats) -> tuple[Floats, Floats]:
+    centres, is_wide = means.mean(1, keepdims=True), ~np.isin(range(len(means)), problem.structure.specifics)
+    standard = (means - centres) * (is_wide / spreads)[:, None]
+    correlations = np.where(np.eye(len(means)), 1, np.nan_to_num(standard @ standard.T / means.shape[1]))
+    points, shares = spherical_rule(resolution(problem), len(means))
+    return centres + spreads[:, None] * (correlation_root(correlations, 0.01) @ points.T), shares

@@ -60,7 +60,7 @@ class Uncertainty:
     @np.errstate(all="ignore")  # what is not finite is reported by name
     def of(self, values: Floats, jacobian: Jacobian) -> Spread:
         """For quantities by slot with these derivatives."""
-        (blocks, factor, sandwich, flat), axes, own = self.inverse, self.axes, jacobian.items[..., :-2]
+        (blocks, factor, sandwich, flat), axes, own = self.inverse, self.axes, jacobian.items[..., : -jacobian.tail]
         zero = np.zeros_like(own)
         model = Covariance(zero if blocks is None else own @ blocks @ own.mT, _carried(jacobian, axes, factor))
         singular = (_carried(jacobian, axes, flat) ** 2).sum(1) > 1e-4 * model.variances()
@@ -90,14 +90,14 @@ class Bounds(NamedTuple):
 def bounds(point: Evaluation) -> Bounds:
     labels, space, scoring = point.objective.problem.labels, point.objective.space, point.scoring
     steep = np.zeros(len(labels.names), bool)
-    labels.item_rows(steep)[scoring.steep] = True
+    labels.item_rows(steep)[scoring.steep.any(1)] = True
     # A logarithm that has run off towards its limit no longer matters to the likelihood.
-    edge = ((scoring.matrix.diagonal() < 1e-3 * scoring.caps**-2) & space.free)[:-2] & ~steep
+    edge = ((scoring.matrix.diagonal() < 1e-3 * scoring.caps**-2) & space.free)[: -labels.tail] & ~steep
     edge[labels.sds] |= scoring.too_wide & space.free[labels.sds]
     for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
         edge[slot] |= edge[labels.sds[list(pair)]].any()
-    kept = space.free & np.append(~edge, [False, False])
-    labels.item_rows(kept)[scoring.steep, 0] = False
+    kept = space.free & np.append(~edge, np.zeros(labels.tail, bool))
+    labels.item_slopes(kept)[scoring.steep] = False
     # The coordinates are partial correlations: one at its limit makes the whole matrix singular.
     edge[labels.correlations] = (
         edge[labels.correlations].any() if not edge[labels.sds].any() else edge[labels.correlations]
@@ -155,8 +155,8 @@ def _wide(matrices: Wide, keep: Bools) -> _Inverse:
 def _carried(jacobian: Jacobian, axes: Axes, factor: Floats) -> Floats:
     """The delta method, from axes to slots."""
     moves, (count, width, _), rank = axes.coordinates(factor), jacobian.items.shape, factor.shape[1]
-    items = jacobian.items[..., :-2] @ moves[: count * width].reshape(count, width, rank)
-    shared = jacobian.items[..., -2:].reshape(-1, 2) @ moves[-2:]
+    items = jacobian.items[..., :width] @ moves[: count * width].reshape(count, width, rank)
+    shared = jacobian.items[..., width:].reshape(-1, jacobian.tail) @ moves[-jacobian.tail :]
     return np.concatenate([items.reshape(count * width, rank) + shared, jacobian.latent @ moves[count * width :]])
 
 

@@ -1,8 +1,8 @@
 """The graded response model (Samejima 1969): link P(y > k) = intercept_k + eta = a (trait - b_k)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Literal
 
 import jax.numpy as jnp
@@ -10,18 +10,31 @@ import numpy as np
 from jaxtyping import Array
 
 from jirt.errors import one_of
-from jirt.items.bounded import BoundedCuts
-from jirt.items.family import Answers, Constraint, Family, Form, Level, Params, Start, Terms
-from jirt.items.ordered import FAR, OrderedIntercepts
-from jirt.numerics.arrays import AnyArray, Floats, Ints
+from jirt.items.confined import ConfinedCuts
+from jirt.items.family import (
+    FAR,
+    LOGIT_PER_PROBIT,
+    Answers,
+    Constraint,
+    Form,
+    ItemParameter,
+    Params,
+    Room,
+    Start,
+    Stepped,
+    Tally,
+    Terms,
+    by_item,
+    picked,
+)
+from jirt.items.ordered import OrderedIntercepts
+from jirt.numerics.arrays import Floats, Ints
 from jirt.numerics.intervals import Limits
 from jirt.numerics.links import log_normal_mass, log_sigmoids
 
-_LOGIT_PER_PROBIT = 1.702
-
 
 @dataclass(frozen=True)
-class Graded(Family):
+class Graded(Stepped):
     """Ordered categories with a slope an item. With two categories this is the 2PL.
 
     `form="difficulty"` reports cut-offs `b` on the trait's scale; `form="intercept"` reports `intercept` = -a b.
@@ -34,36 +47,37 @@ class Graded(Family):
         one_of("link", self.link, "logit", "probit")
         one_of("form", self.form, "difficulty", "intercept")
 
+    @property
+    def _form(self) -> Form:
+        return self.form
+
+    @property
+    def noise(self) -> float:
+        return LOGIT_PER_PROBIT if self.link == "logit" else 1.0
+
+    @property
+    def kinds(self) -> Mapping[str, ItemParameter]:
+        return {self._kind: ItemParameter(role="cut")}
+
     def describe(self, categories: int) -> str:
         return f"{'two-parameter' if categories == 2 else 'graded response'} ({self.link})"
 
-    def labels(self, item: str, levels: tuple[Level, ...]) -> list[str]:
-        kind = "b" if self.form == "difficulty" else "intercept"
-        if len(levels) == 2:
-            return [f"{kind}[{item}]"]
-        return [f"{kind}[{item},{low}|{high}]" for low, high in pairwise(levels)]
-
-    def start(self, counts: Floats, loading: Floats) -> Start:
+    def start(self, tally: Tally, loading: Floats) -> Start:
         # The normal-ogive relations, with the logistic curve standing in for the normal one.
-        above = counts[:, :0:-1].cumsum(1)[:, ::-1] / counts.sum(1, keepdims=True)
-        noise = np.sqrt(1 - loading**2) * (1.0 if self.link == "logit" else _LOGIT_PER_PROBIT)
-        return Start(_LOGIT_PER_PROBIT * loading / noise, np.log(above / (1 - above)) / noise[:, None])
+        above = tally.counts[:, :0:-1].cumsum(1)[:, ::-1] / tally.counts.sum(1, keepdims=True)
+        noise = np.sqrt(1 - loading**2) * LOGIT_PER_PROBIT / self.noise
+        return Start(LOGIT_PER_PROBIT * loading / noise, np.log(above / (1 - above)) / noise[:, None])
 
-    def constraint(self, pinned: Floats, sizes: Ints, limits: Limits) -> Constraint:
-        plain = OrderedIntercepts(pinned, sizes, partial(Graded.from_report, self))
+    def constraint(self, room: Room) -> Constraint:
+        pinned, limits, sizes = room[:3]
+        plain = OrderedIntercepts(pinned, sizes, partial(Stepped.from_report, self))
         if not limits.finite.any():
             return plain
         if self.form == "difficulty":
-            return BoundedCuts(plain, pinned, sizes, limits, lambda slope: slope)
+            return ConfinedCuts(plain, pinned, sizes, limits, lambda slope: slope)
         lower, upper, gap = limits
         rising = Limits(np.where(gap, lower, -upper), np.where(gap, upper, -lower), gap)
-        return BoundedCuts(plain, -pinned, sizes, rising, lambda slope: 1)
-
-    def report(self, params: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:
-        return params + offset if self.form == "intercept" else -(params + offset) / slope
-
-    def from_report(self, reported: AnyArray, slope: AnyArray) -> AnyArray:
-        return reported if self.form == "intercept" else -slope * reported
+        return ConfinedCuts(plain, -pinned, sizes, rising, lambda slope: 1)
 
     def in_form(self, form: Form) -> "Graded":
         return replace(self, form=form)
@@ -77,22 +91,16 @@ class Graded(Family):
             return np.where(falling, 0.0, np.nan)
         return np.where(rising | falling, 1.0 * rising - falling, np.nan)
 
-    def landmarks(self, pinned: Floats) -> Floats:
-        # An intercept is the predictor at trait 0, whatever the slope.
-        return pinned[~np.isnan(pinned)] * (self.form == "difficulty")
-
     def at_answers(self, params: Params, answers: Answers) -> Terms:
         if self.link == "logit" and params.shape[1] == 1:
-            intercept = params.reshape(-1, *[1] * (answers.ndim - 1))
+            intercept = by_item(params[:, 0], answers)
             return (jnp.where(answers > 0, intercept, -intercept), jnp.where(answers > 0, 1.0, -1.0))
         edge = jnp.full_like(params[:, :1], FAR)
         upper, lower = jnp.concatenate([edge, params], 1), jnp.concatenate([params, -edge], 1)
         # Categories that an item lacks get probability 1: they are never observed, and stay finite.
         upper = jnp.where(upper > -FAR, upper, FAR)
         columns = [upper, lower] if self.link == "probit" else [upper, lower, jnp.log(-jnp.expm1(lower - upper))]
-        index = answers.reshape(len(answers), -1).astype(jnp.int32)
-        picked = (jnp.take_along_axis(column, index, 1, mode="promise_in_bounds") for column in columns)
-        return tuple(term.reshape(answers.shape) for term in picked)
+        return tuple(picked(column, answers) for column in columns)
 
     def log_density(self, terms: Terms, eta: Array) -> Array:
         if self.link == "probit":

@@ -4,11 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jirt.items.family import Constraint
+from jirt.items.family import FAR, Constraint, Line
 from jirt.numerics.arrays import AnyArray, Floats, Ints
-
-# Stands for an infinite intercept. It is finite so that derivatives through it are zero, not NaN.
-FAR = 1e30
 
 
 class OrderedIntercepts(Constraint):
@@ -18,7 +15,7 @@ class OrderedIntercepts(Constraint):
     which makes the last of those gaps redundant.
     """
 
-    def __init__(self, pinned: Floats, sizes: Ints, to_intercept: Callable[[AnyArray, AnyArray], AnyArray]) -> None:
+    def __init__(self, pinned: Floats, sizes: Ints, to_intercept: Callable[..., AnyArray]) -> None:
         width = pinned.shape[1]
         column, held = np.arange(width), ~np.isnan(pinned)
         before = np.maximum.accumulate(np.where(held, column, -1), axis=1)
@@ -33,12 +30,12 @@ class OrderedIntercepts(Constraint):
         self.free = self._exists & ~(held & (held.cumsum(1) > 1)) & ~(self._anchored & (column == 0))
         self._gaps = self._exists & (column > 0)
 
-    def __call__(self, coordinates: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:
+    def __call__(self, coordinates: AnyArray, line: Line) -> AnyArray:
         xp = coordinates.__array_namespace__()
         depth = xp.cumsum(xp.where(self._gaps, xp.exp(xp.where(self._gaps & self.free, coordinates, 0)), 0), axis=-1)
         intercepts = coordinates[..., :1] - depth
         if self._anchored.any():
-            pins = self._to_intercept(self._pinned, slope) - offset
+            pins = self._to_intercept(self._pinned, line.slope, line.offset)
             origin, origin_depth = (values[..., self._row, self._origin] for values in (pins, depth))
             drop = depth - origin_depth
             if self._between.any():
@@ -47,7 +44,7 @@ class OrderedIntercepts(Constraint):
             intercepts = xp.where(self._anchored, origin - drop, intercepts)
         return xp.where(self._exists, intercepts, -FAR)
 
-    def coordinates(self, params: Floats, slope: Floats, offset: Floats) -> Floats:
+    def coordinates(self, params: Floats, line: Line) -> Floats:
         gaps = np.log(np.where(self._gaps, -np.diff(params, prepend=0), 1.0))
         gaps -= np.where(self._between, gaps[self._row, self._end], 0)
         return np.concatenate([params[:, :1], gaps[:, 1:]], axis=1)

@@ -13,7 +13,7 @@ class Trajectory:
     """The trait as `course(t, p, x)`: of time, this subject's parameters, and the covariates at this visit.
 
     Each keyword declares a parameter as `Random(...)` or `Shared(...)`. Random effects are independent unless
-    `correlated` is true.
+    `correlated` is true. For several traits, the course may return one number for each.
     """
 
     def __init__(self, course: Course, /, *, correlated: bool = False, **parameters: Parameter) -> None:

@@ -14,25 +14,28 @@ from jirt.likelihood.modes import find_modes
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.rules import Nodes
 from jirt.model.structure import Structure, Values
-from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve
+from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, product, solve
 
 
 def integrate_adaptively(
-    structure: Structure, values: Values, nodes: Nodes, block: Block, start: Vectors
+    structure: Structure, values: Values, nodes: Nodes, block: Block, start: Vectors, turns: Matrices | None
 ) -> tuple[Totals, Posteriors]:
     """The gradient of the block's log-likelihood, and each subject's part.
 
     The frame is the mode and the root of the inverse Hessian there. The nodes move with it, so the gradient has a
-    part at fixed nodes and a part through the frame, where the mode is differentiated implicitly.
+    part at fixed nodes and a part through the frame, where the mode is differentiated implicitly. `turns` rotate
+    each subject's nodes.
     """
     params, gather = jax.vjp(lambda values: spread(structure, values, block), values)
     mode, found = find_modes(partial(expand, structure, params, block), start)
     peak, through_expansion = jax.vjp(lambda params, z: expand(structure, params, block, z), params, mode)
     root, through_root = jax.vjp(partial(inverse_root, pivot=partial(jnp.maximum, nodes.least_pivot)), peak.precision)
 
-    mass, (direct, by_centre, by_root, moments, squares) = _average(
-        structure, params, nodes, block, mode, root, peak.value
+    placing = root if turns is None else product(root, turns)
+    mass, (direct, by_centre, by_placing, moments, squares) = _average(
+        structure, params, nodes, block, mode, placing, peak.value
     )
+    by_root = by_placing if turns is None else product(by_placing, turns.swapaxes(0, 1))
     diagonal = jnp.diagonal(root).T
     (by_precision,) = through_root(by_root + jnp.eye(len(mode))[..., None] / diagonal[None])
     still = Expansion(jnp.zeros_like(mass), jnp.zeros_like(mode), by_precision)
@@ -44,7 +47,7 @@ def integrate_adaptively(
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
     totals = Totals(gather(scores)[0], scores.latent @ scores.latent.T)
-    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, root)
+    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing)
 
 
 def _average(

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Terms
-from jirt.model.structure import Structure, Values
+from jirt.model.structure import Group, Structure, Values
 from jirt.numerics.batched import Matrices, Vectors, taylor
 
 Traits = Float[Array, "trait visit subject"]
@@ -39,12 +39,12 @@ def spread(structure: Structure, values: Values, block: Block) -> Spread:
     def each(array: Array) -> Array:
         return jnp.broadcast_to(array[..., None], (*array.shape, block.answers.shape[-1]))
 
-    answers = jnp.maximum(block.answers, 0)
-    return Spread(
-        [each(group.slopes(values.items)) for group in structure.groups],
-        [group.family.at_answers(group.params(values.items), answers[group.rows]) for group in structure.groups],
-        each(values.latent),
-    )
+    def terms(group: Group) -> Terms:
+        own = group.family.at_answers(group.params(values.items), group.answers(block))
+        return tuple(jnp.broadcast_to(term, (*term.shape[:-1], block.answers.shape[-1])) for term in own)
+
+    slopes = [each(group.slopes(values.items)) for group in structure.groups]
+    return Spread(slopes, [terms(group) for group in structure.groups], each(values.latent))
 
 
 def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors) -> Subjects:
@@ -53,7 +53,7 @@ def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors) -
 
 
 def _working(structure: Structure, latent: Array, traits: Traits) -> Traits:
-    parts = structure.unpack(latent[:, None, None])
+    parts = structure.unpack(latent[:, None])
     return parts.scale * (traits + parts.shift)
 
 

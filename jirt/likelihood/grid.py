@@ -1,145 +1,177 @@
-"""The marginal likelihood of a constant trait. Subjects share nodes, so it is a matrix product."""
+"""The marginal likelihood of constant traits. Subjects share nodes, so it is made of matrix products.
+
+Nodes are in prior SDs from the mean trait at the `middle` covariates, and move with the parameters.
+"""
 
 import math
 from functools import partial
+from itertools import combinations
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
+from jirt.likelihood.elimination import Factor, Halves, Traits, mass, plan, summed
 from jirt.likelihood.posteriors import Posteriors, Totals
-from jirt.model.structure import Group, Structure, Values
+from jirt.likelihood.tables import at_nodes
+from jirt.model.structure import Structure, Values
+from jirt.numerics.arrays import AnyArray
+from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root
 
-Points = Float[Array, " node"]
-SharedNodes = tuple[Points, Points, Float[Array, " coefficient"]]
-_ROWS = 320  # items times categories in one product, which keeps its table in cache
-
-
-def tabulate(group: Group, own: Float[Array, "item value"], working: Points) -> Float[Array, "item category node"]:
-    """The log-probability of every category of some of a group's items, at each value of the working trait."""
-    categories = np.broadcast_to(np.arange(group.categories)[:, None], (len(own), group.categories, 1))
-    eta = own[:, :1, None] * working[None, None]
-    return group.family.log_prob(own[:, 1 : 1 + group.width], eta, jnp.asarray(categories))
+Setting = tuple[Structure, bool]  # the second says whether every visit has all its answers or none
 
 
-def integrate_on_grid(
-    setting: tuple[Structure, bool],
-    values: Values,
-    rule: SharedNodes,
-    block: Block,
-) -> tuple[Totals, Posteriors]:
-    """The gradient of the block's log-likelihood, and each subject's part.
-
-    `setting` also says whether every visit has all its answers or none. `rule` has points in prior SDs, their widths,
-    and the covariates on whose mean the grid is centred.
-    """
-    structure, (points, _, middle) = setting[0], rule
-    own = jnp.broadcast_to(values.latent[:, None], (len(values.latent), block.design.shape[1]))
-    (offset, _), through_frame = jax.vjp(partial(_frame, structure, middle, block), values.latent, own)
-    joint, through_answers = jax.vjp(partial(_answers, setting, rule, block), values)
-    joint += _log_weights(rule, offset)
-    top = joint.max(0)
-    density = jnp.exp(joint - top[None])
-    ends = np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)
-    mass, *moments = jnp.stack([jnp.ones_like(points), points, points**2, ends]) @ density
-    mean, square, lost = (moment / mass for moment in moments)
-
-    # Fisher's identity: the gradient is the posterior mean of the joint density's.
-    (gradient,) = through_answers(density / mass[None])
-    by_shared, scores = through_frame((-(offset + mean), 1 - offset * mean - square))
-    totals = Totals(gradient._replace(latent=gradient.latent + by_shared + scores.sum(1)), scores @ scores.T)
-
-    parts, sd = structure.unpack(values.latent), jnp.sqrt(jnp.maximum(square - mean**2, 0))
-    trait = jnp.stack([parts.coefficients @ middle + parts.factor[0, 0] * mean, parts.factor[0, 0] * sd])[:, None]
-    traits = jnp.broadcast_to(trait[:, :, None], (2, 1, *block.times.shape))
-    return totals, Posteriors(top + jnp.log(mass), lost, traits, trait, None, None)
+class SharedNodes(NamedTuple):
+    points: list[AnyArray]  # for each trait
+    widths: list[AnyArray]
+    middle: Float[AnyArray, " coefficient"]
 
 
-def joint_on_grid(
-    setting: tuple[Structure, bool], values: Values, rule: SharedNodes, block: Block
-) -> Float[Array, "node subject"]:
-    """The logarithms of the terms whose sum is each subject's marginal likelihood."""
-    offset = _frame(setting[0], rule[2], block, values.latent, values.latent[:, None])[0]
-    return _answers(setting, rule, block, values) + _log_weights(rule, offset)
+class _Frame(NamedTuple):
+    centres: Float[Array, " trait"]  # of the working traits
+    units: Float[Array, " trait"]
+    means: Vectors  # each subject's prior mean among the nodes
+    root: Float[Array, "trait trait"]  # times its transpose, the inverse of the traits' correlations
+
+
+def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block: Block) -> tuple[Totals, Posteriors]:
+    """The gradient of the block's log-likelihood, and each subject's part."""
+    structure, subjects = setting[0], block.design.shape[1]
+    # The derivative in a term that is added at each of a trait's nodes is that node's posterior probability.
+    probes = [jnp.zeros((len(points), subjects)) for points in rule.points]
+    logliks, pull_back, (halves, prior) = jax.vjp(partial(_summed, setting, rule, block), values, probes, has_aux=True)
+    gradient, posteriors = pull_back(jnp.ones(subjects))
+    moments = [
+        jnp.stack([points, points**2, np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)]) @ posterior
+        for points, posterior in zip(rule.points, posteriors, strict=True)
+    ]
+    mean, square, lost = jnp.stack(moments, 1)
+    variance = jnp.maximum(square - mean**2, 0)
+    covariance = np.eye(len(mean))[..., None] * variance[None]
+    for (one, other), product in _products(structure, rule, halves, prior).items():
+        covariance = covariance.at[[one, other], [other, one]].set((product - mean[one] * mean[other])[None])
+
+    frame, latent = _frame(structure, rule, block, values.latent), structure.unpack(values.latent)
+    scores = _latent_scores(structure, block, values.latent, frame, mean - frame.means, covariance)
+    centres, units = (frame.centres / latent.scale - latent.shift)[:, None], (frame.units / latent.scale)[:, None]
+    own = jnp.stack([centres + units * mean, units * jnp.sqrt(variance)])
+    traits = jnp.broadcast_to(own[:, :, None], (2, len(mean), *block.times.shape))
+    return Totals(gradient, scores @ scores.T), Posteriors(logliks, lost.sum(0), traits, own, None, None)
+
+
+def logliks_on_grid(setting: Setting, values: Values, rule: SharedNodes, block: Block) -> Float[Array, " subject"]:
+    return _summed(setting, rule, block, values, [])[0]
 
 
 def effects_on_grid(
-    setting: tuple[Structure, bool],
-    values: Values,
-    rule: SharedNodes,
-    block: Block,
-    uniforms: Float[Array, "2 subject"],
+    setting: Setting, values: Values, rule: SharedNodes, block: Block, uniforms: Float[Array, "2 subject"]
 ) -> Float[Array, "effect subject"]:
-    """A draw from each posterior: one of the nodes, after each subject's have slid by a random share of the spacing."""
-    t = uniforms[:1]
+    """For one trait, a draw from each posterior: one of the nodes, after each subject's have slid by a random share of
+    the spacing.
+    """
+    frame, t = _frame(setting[0], rule, block, values.latent), uniforms[:1]
     cubic = [-t * (t - 1) * (t - 2) / 6, (t * t - 1) * (t - 2) / 2, -t * (t + 1) * (t - 2) / 2, t * (t * t - 1) / 6]
+    factors = [*_answers(setting, rule, block, values, frame), *_prior(setting[0], rule, frame)[0]]
     joint, points = (
         sum((weight * table[k : len(table) - 3 + k] for k, weight in enumerate(cubic)), jnp.zeros(()))
-        for table in (joint_on_grid(setting, values, rule, block), rule[0][:, None])
+        for table in (sum((array for _, array in factors), jnp.zeros(())), rule.points[0][:, None])
     )
     below = lax.associative_scan(jnp.add, jax.nn.softmax(joint, axis=0))
-    chosen = jnp.take_along_axis(points, (below[:-1] < uniforms[1:]).sum(0, keepdims=True), 0)
-    return chosen + _frame(setting[0], rule[2], block, values.latent, values.latent[:, None])[0][None]
+    return jnp.take_along_axis(points, (below[:-1] < uniforms[1:]).sum(0, keepdims=True), 0) - frame.means
 
 
-def _prior(structure: Structure, latent: Array, design: Array) -> tuple[Array, Array]:
-    """The working trait's mean and SD."""
+def _summed(
+    setting: Setting, rule: SharedNodes, block: Block, values: Values, probes: list[Array]
+) -> tuple[Array, tuple[Halves, Array | None]]:
+    frame = _frame(setting[0], rule, block, values.latent)
+    own, prior = _prior(setting[0], rule, frame)
+    factors = [*own, *(((trait,), probe) for trait, probe in enumerate(probes))]
+    logliks, halves = summed(plan(setting[0]), factors + _answers(setting, rule, block, values, frame), prior)
+    return logliks, (halves, prior)
+
+
+def _working_prior(structure: Structure, latent: Array, design: Array) -> tuple[Vectors, Matrices]:
+    """The working traits' means, and the Cholesky factor of their covariance."""
     parts = structure.unpack(latent)
-    return parts.scale * ((parts.coefficients * design).sum(0) + parts.shift), parts.scale * parts.factor[0, 0]
+    means = jnp.stack(structure.means(parts.coefficients, design))
+    return parts.scale * (means + parts.shift), parts.scale[:, None] * parts.factor
 
 
-def _frame(structure: Structure, middle: Array, block: Block, shared: Array, own: Array) -> tuple[Array, Array]:
-    """A subject's standard normal effect at point x is offset + ratio * x, where the ratio is 1."""
-    (centre, unit), (mean, sd) = _prior(structure, shared, middle), _prior(structure, own, block.design)
-    return (centre - mean) / sd, unit / sd
+def _frame(structure: Structure, rule: SharedNodes, block: Block, latent: Array) -> _Frame:
+    centres, factor = _working_prior(structure, latent[:, None], rule.middle[:, None])
+    units = jnp.sqrt((factor**2).sum(1))
+    means = (_working_prior(structure, latent[:, None], block.design)[0] - centres) / units
+    if not structure.pairs:
+        return _Frame(centres[:, 0], units[:, 0], means, jnp.eye(len(units)))
+    lower = factor[..., 0] / units
+    return _Frame(centres[:, 0], units[:, 0], means, inverse_root((lower @ lower.T)[..., None])[..., 0])
 
 
-def _log_weights(rule: SharedNodes, offset: Array) -> Float[Array, "node subject"]:
-    return jnp.log(rule[1] / math.sqrt(2 * math.pi))[:, None] - (offset[None] + rule[0][:, None]) ** 2 / 2
+def _mesh(points: list[Array], traits: Traits) -> Float[Array, "trait node"]:
+    """Every combination of these traits' points; other traits are 0."""
+    own = dict(zip(traits, jnp.meshgrid(*(points[trait] for trait in traits), indexing="ij"), strict=True))
+    size = math.prod(len(points[trait]) for trait in traits)
+    return jnp.stack([own[trait].ravel() if trait in own else jnp.zeros(size) for trait in range(len(points))])
 
 
-def _answers(
-    setting: tuple[Structure, bool], rule: SharedNodes, block: Block, values: Values
-) -> Float[Array, "node subject"]:
-    (structure, complete), (points, _, middle) = setting, rule
-    centre, unit = _prior(structure, values.latent, middle)
-    first, *rest = (
-        _log_likelihoods(group, complete, values.items[group.rows], block.answers[group.rows], centre + unit * points)
+def _answers(setting: Setting, rule: SharedNodes, block: Block, values: Values, frame: _Frame) -> list[Factor]:
+    structure, complete = setting
+    working = [frame.centres[trait] + frame.units[trait] * points for trait, points in enumerate(rule.points)]
+    return [
+        (
+            run.traits,
+            at_nodes(group.only(run), complete, values.items, block, _mesh(working, run.traits)).reshape(
+                *(len(working[trait]) for trait in run.traits), -1
+            ),
+        )
         for group in structure.groups
-    )
-    return sum(rest, first)
+        for run in group.runs
+    ]
 
 
-def _log_likelihoods(
-    group: Group, complete: bool, own: Array, answers: Int[Array, "item visit subject"], working: Points
-) -> Float[Array, "node subject"]:
-    """The table of log-probabilities times how often each subject chose each category."""
+def _prior(structure: Structure, rule: SharedNodes, frame: _Frame) -> tuple[list[Factor], Array | None]:
+    """A factor for each trait, and the weights that join those that correlate. A subject's own means tilt them."""
+    order = plan(structure)
+    joined = order.core if len(order.core) > 1 else ()
+    pulls, factors = frame.root @ (frame.root.T @ frame.means), list[Factor]()
+    for trait, (points, widths) in enumerate(zip(rule.points, rule.widths, strict=True)):
+        tilt = (points[:, None] - frame.means[None, trait] / 2) * pulls[None, trait]
+        alone = jnp.log(widths / math.sqrt(2 * math.pi)) - points**2 / 2
+        factors.append(((trait,), tilt if trait in joined else tilt + alone[:, None]))
+    if not joined:
+        return factors, None
+    log_widths = _mesh([jnp.log(widths) for widths in rule.widths], joined).sum(0)
+    # Made to add up to 1, or a correlation near 1 would gain from nodes that happen to lie on its ridge.
+    weights = jax.nn.softmax(log_widths - ((frame.root.T @ _mesh(rule.points, joined)) ** 2).sum(0) / 2)
+    return factors, weights.reshape(math.prod(len(rule.points[trait]) for trait in order.halves[0]), -1)
 
-    @partial(jax.checkpoint, prevent_cse=False)
-    def product(own: Array, answers: Array, real: Array) -> Array:
-        table = tabulate(group, own, working)
-        chosen = answers[:, None] == np.arange(complete, group.categories, dtype=np.int8)[None, :, None, None]
-        counts = chosen.astype(float).sum(2).reshape(-1, answers.shape[-1])
-        if not complete:
-            return table.reshape(len(counts), -1).T @ counts
-        # The lowest categories are implied, which halves the product for two categories.
-        lowest = (real @ table[:, 0])[:, None] * (answers[0] >= 0).astype(float).sum(0)[None]
-        return (table[:, 1:] - table[:, :1]).reshape(len(counts), -1).T @ counts + lowest
 
-    count = min(-(-len(own) * group.categories // _ROWS), len(own))
-    if count == 1:
-        return product(own, answers, jnp.ones(len(own)))
-    size = -(-len(own) // count)
-    count = -(-len(own) // size)
+def _products(
+    structure: Structure, rule: SharedNodes, halves: Halves, prior: Array | None
+) -> dict[tuple[int, int], Array]:
+    """The posterior mean of the product of each two traits that correlate."""
+    order, products = plan(structure), {}
+    for pair in combinations(order.core, 2):
+        weighted = list(halves)
+        for trait in pair:
+            half = int(trait in order.halves[1])
+            weighted[half] = weighted[half] * _mesh(rule.points, order.halves[half])[trait, :, None]
+        products[pair[0], pair[1]] = mass(Halves(*weighted), prior) / mass(halves, prior)
+    return products
 
-    def chunked(array: Array, fill: int) -> Array:
-        padding = jnp.full((count * size - len(array), *array.shape[1:]), fill, array.dtype)
-        return jnp.concatenate([array, padding]).reshape(count, size, *array.shape[1:])
 
-    own = jnp.concatenate([own, own[: count * size - len(own)]]).reshape(count, size, -1)
-    chunks = own, chunked(answers, -1), chunked(jnp.ones(len(answers)), 0)
-    start = jnp.zeros((len(working), answers.shape[-1]))
-    return lax.scan(lambda total, chunk: (total + product(*chunk), None), start, chunks)[0]
+def _latent_scores(
+    structure: Structure, block: Block, latent: Array, frame: _Frame, errors: Vectors, covariance: Matrices
+) -> Float[Array, "value subject"]:
+    """By Fisher's identity, from the posterior moments of the traits' distances from their prior means."""
+    own = jnp.broadcast_to(latent[:, None], (len(latent), block.design.shape[1]))
+    squares = jnp.einsum("ia,ijs,jb->abs", frame.root, covariance + errors[:, None] * errors[None], frame.root)
+    back = frame.root / frame.units[:, None]
+    by_factor = jnp.tensordot(back, squares - np.eye(len(errors))[..., None], 1)
+    by_mean = apply((back @ frame.root.T)[..., None], errors)
+    scores: Array = jax.vjp(lambda own: _working_prior(structure, own, block.design), own)[1]((by_mean, by_factor))[0]
+    return scores

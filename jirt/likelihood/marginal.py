@@ -1,7 +1,7 @@
 """The marginal log-likelihood of a whole study under one rule."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,18 @@ import numpy as np
 from jirt.data.blocks import Layout
 from jirt.errors import ModelError, counted, listing
 from jirt.likelihood.adaptive import integrate_adaptively
-from jirt.likelihood.grid import integrate_on_grid
+from jirt.likelihood.grid import SharedNodes, integrate_on_grid
 from jirt.likelihood.posteriors import Posteriors, Totals
+from jirt.likelihood.quasi import random_turns
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, Quadrature, Rule, padded_rule
+from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, padded_rule
 from jirt.model.problem import Problem
 from jirt.model.structure import Structure, Values
 from jirt.numerics.arrays import Floats
 from jirt.numerics.compiled import program
 
 _adaptive, _on_grid = program(integrate_adaptively), program(integrate_on_grid)
+_turns = lru_cache(maxsize=256)(random_turns)
 _WORTH_A_PROGRAM = 5e8  # answers times nodes, from which leaving out the gradient repays a compilation
 
 
@@ -63,9 +65,9 @@ class Marginal:
 
 def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal | None) -> tuple[Marginal, Totals]:
     """The search for modes starts from those of `near`."""
-    if isinstance(rule, Quadrature):
+    if not isinstance(rule, Grid):
         return _adaptively(_adaptive, problem, values, rule, near)
-    layout, nodes = problem.layout(grid=True), (*rule.rule(), problem.mean_design)
+    layout, nodes = problem.layout(grid=True), shared_nodes(problem, rule)
     setting = problem.structure, problem.is_complete
     totals, parts = reduce_blocks(partial(_on_grid, setting, values, nodes), layout.blocks)
     return Marginal(values, rule, layout, parts), totals
@@ -73,26 +75,34 @@ def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal 
 
 def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None, passes: int = 1) -> Marginal:
     """`passes` is how many such calls there will be."""
-    if isinstance(rule, Quadrature) and passes * work(problem, rule) > _WORTH_A_PROGRAM:
+    if not isinstance(rule, Grid) and passes * work(problem, rule) > _WORTH_A_PROGRAM:
         return _adaptively(_adaptive_value, problem, values, rule, near)[0]
     return differentiated(problem, values, rule, near)[0]
 
 
-def work(problem: Problem, rule: Quadrature) -> int:
-    return problem.study.answers.size * int(rule.nodes) ** len(problem.structure.random)
+def shared_nodes(problem: Problem, grid: Grid) -> SharedNodes:
+    return SharedNodes(*grid.axes(problem.structure), problem.mean_design)
+
+
+def work(problem: Problem, rule: OwnRule) -> int:
+    return problem.study.answers.size * rule.size(len(problem.structure.random))
 
 
 def _adaptively(
-    integrate: Any, problem: Problem, values: Values, rule: Quadrature, near: Marginal | None
+    integrate: Any, problem: Problem, values: Values, rule: OwnRule, near: Marginal | None
 ) -> tuple[Marginal, Totals]:
     effects = len(problem.structure.random)
-    if near is not None and isinstance(near.rule, Quadrature):
+    if near is not None and not isinstance(near.rule, Grid):
         layout, starts = near.layout, [part.centre for part in near.parts]
     else:
         layout = problem.layout(grid=False)
         starts = [np.zeros((effects, block.times.shape[1])) for block in layout.blocks]
-    on_block = partial(integrate, problem.structure, values, padded_rule(rule.nodes, effects))
-    totals, parts = reduce_blocks(on_block, layout.blocks, starts)
+    on_block = partial(integrate, problem.structure, values, padded_rule(rule, effects))
+    turns = [
+        _turns(effects, block.times.shape[1], int(subjects[0])) if isinstance(rule, Quasi) else None
+        for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
+    ]
+    totals, parts = reduce_blocks(on_block, layout.blocks, starts, turns)
     return Marginal(values, rule, layout, parts), totals
 
 

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jirt.errors import ModelError, counted
+from jirt.likelihood.quasi import spherical_rule
+from jirt.model.structure import Structure
 from jirt.numerics.arrays import AnyArray, Floats
 from jirt.numerics.compiled import to_device
 
 MOST_NODES = 1 << 15  # a subject, over all its effects
 MOST_NODES_AN_EFFECT = 151
+_STAGGERS = (0.5, 0.25, 0.75, 0.35)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,34 @@ class Quadrature:
             return "Laplace approximation"
         return f"adaptive Gauss-Hermite quadrature, {counted(self.nodes, 'node')} an effect"
 
+    def size(self, effects: int) -> int:
+        return int(self.nodes) ** effects
+
+    def standard(self, effects: int) -> tuple[Floats, Floats]:
+        """Points [node, effect], and weights that add up to 1."""
+        points, weights = np.polynomial.hermite_e.hermegauss(self.nodes)
+        index = np.indices((self.nodes,) * effects).reshape(effects, -1).T
+        return points[index], (weights / weights.sum())[index].prod(1)
+
+
+@dataclass(frozen=True)
+class Quasi:
+    """So many quasi-Monte Carlo nodes in all, in each subject's own frame."""
+
+    nodes: int
+
+    def __str__(self) -> str:
+        return f"adaptive quasi-Monte Carlo, {self.nodes:,} nodes a subject"
+
+    def size(self, effects: int) -> int:
+        return self.nodes
+
+    def standard(self, effects: int) -> tuple[Floats, Floats]:
+        return spherical_rule(self.nodes, effects)
+
+
+OwnRule = Quadrature | Quasi
+
 
 class Nodes(NamedTuple):
     """Padded to one length, so that every rule runs in the same compiled program."""
@@ -42,20 +73,19 @@ class Nodes(NamedTuple):
     least_pivot: AnyArray  # of the precision that sets a frame
 
 
-def product_rule(nodes: int, effects: int) -> tuple[Floats, Floats]:
-    """The points and log weights of `Nodes`, without padding."""
-    points, weights = np.polynomial.hermite_e.hermegauss(nodes)
-    index = np.indices((nodes,) * effects).reshape(effects, -1).T
-    return points[index], (np.log(weights / weights.sum()) + points**2 / 2)[index].sum(1)
+def unpadded(rule: OwnRule, effects: int) -> tuple[Floats, Floats]:
+    """The points and log weights of `Nodes`."""
+    points, weights = rule.standard(effects)
+    return points, np.log(weights) + (points**2).sum(1) / 2
 
 
 @lru_cache(maxsize=32)
-def padded_rule(nodes: int, effects: int) -> Nodes:
-    points, log_weights = product_rule(nodes, effects)
+def padded_rule(rule: OwnRule, effects: int) -> Nodes:
+    points, log_weights = unpadded(rule, effects)
     padding = MOST_NODES - len(points)
     # A curved trajectory can flatten the density at its mode. Laplace's method is defined by that curvature, but
     # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
-    least_pivot = np.float64(-np.inf if nodes == 1 else 0.5)
+    least_pivot = np.float64(-np.inf if rule.nodes == 1 else 0.5)
     arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
     return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
 
@@ -68,19 +98,31 @@ class Grid:
     grid of half the spacing. So one compiled program both integrates and measures its error.
     """
 
-    nodes: int
+    nodes: int  # for each trait
     reach: float
     staggered: bool = False
+    specific_nodes: int = 0  # for each of the specific traits of a bifactor model
 
     def __str__(self) -> str:
-        return f"a shared grid of {self.nodes} nodes"
+        specific = f" ({self.specific_nodes} for each specific trait)" * bool(self.specific_nodes)
+        return f"a shared grid of {self.nodes} nodes{specific}"
 
-    def rule(self) -> tuple[Floats, Floats]:
-        """Points, and the width that each stands for."""
-        bend = self.reach / 2.4
-        step = 2 * np.arcsinh(self.reach / bend) / (self.nodes - 1)
-        even = step * (np.arange(self.nodes) - (self.nodes - 1) / 2 + (0.25 if self.staggered else -0.25))
-        return bend * np.sinh(even), bend * step * np.cosh(even)
+    def sizes(self, structure: Structure) -> list[int]:
+        return [self.specific_nodes if k in structure.specifics else self.nodes for k in range(structure.dimensions)]
+
+    def axes(self, structure: Structure) -> tuple[list[Floats], list[Floats]]:
+        """Each trait's points and widths. Staggering moves the traits unequally, or no diagonal ridge would notice."""
+        moves = np.resize(_STAGGERS, structure.dimensions) * self.staggered
+        parts = [axis(nodes, self.reach, move) for nodes, move in zip(self.sizes(structure), moves, strict=True)]
+        return [points for points, _ in parts], [widths for _, widths in parts]
 
 
-Rule = Quadrature | Grid
+def axis(nodes: int, reach: float, move: float = 0.0) -> tuple[Floats, Floats]:
+    """Points, and the width that each stands for. `move` is a share of the spacing."""
+    bend = reach / 2.4
+    step = 2 * np.arcsinh(reach / bend) / (nodes - 1)
+    even = step * (np.arange(nodes) - (nodes - 1) / 2 - 0.25 + move)
+    return bend * np.sinh(even), bend * step * np.cosh(even)
+
+
+Rule = OwnRule | Grid

@@ -27,8 +27,9 @@ def node_scores(
     def at_node(z: Array) -> tuple[Array, Array]:
         joint, scores = jax.vmap(jax.value_and_grad(one), (None, -1, -1))(values, block, z)
         items = (scores.items[:, :, None] * jacobian.items.mT[None]).sum(-1)
-        rest = (scores.latent @ jacobian.latent).at[:, -2:].add(items[..., -2:].sum(1))
-        return joint, jnp.concatenate([items[..., :-2].reshape(len(joint), -1), rest], axis=1)
+        tail = structure.tail
+        rest = (scores.latent @ jacobian.latent).at[:, -tail:].add(items[..., -tail:].sum(1))
+        return joint, jnp.concatenate([items[..., :-tail].reshape(len(joint), -1), rest], axis=1)
 
     return lax.map(at_node, effects)
 

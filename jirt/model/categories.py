@@ -5,19 +5,22 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from jirt.data.coding import Level, plain
-from jirt.errors import DataError, listing
+from jirt.errors import DataError, ModelError, listing
 
 Levels = tuple[Level, ...]
-CUT_KINDS = ("b", "intercept")
+Pairs = list[tuple[Level, Level]]
+LOCATION_KINDS = ("b", "intercept")
+_MIDDLE_KINDS = ("slope", "score")  # of a nominal item, for all its categories but the first and the last
 _LABEL = re.compile(r"(\w+)\[(.*)\]", re.DOTALL)
 
 
-def named_cuts(labels: Iterable[str], items: Collection[str] = ()) -> dict[str, dict[Level, Level]]:
-    """The items whose cut-offs these labels name, each with the categories either side: none for `b[item]`."""
+def named_pairs(labels: Iterable[str], items: Collection[str] = ()) -> dict[str, Pairs]:
+    """The items whose locations these labels name, each with the categories either side: none for `b[item]`."""
     parts = [found.groups() for found in map(_LABEL.fullmatch, labels) if found]
     known = {*items, *(inside for kind, inside in parts if kind == "a")}
-    named: dict[str, dict[Level, Level]] = {}
-    for inside in (inside for kind, inside in parts if kind in CUT_KINDS):
+    middle = {inside for kind, inside in parts if kind in _MIDDLE_KINDS}
+    named: dict[str, dict[tuple[Level, Level], bool]] = {}
+    for inside in (inside for kind, inside in parts if kind in LOCATION_KINDS):
         # Names of items and of categories may both hold commas.
         commas = [place for place, mark in enumerate(inside.rpartition("|")[0]) if mark == ","]
         if inside in known or not commas:
@@ -25,8 +28,28 @@ def named_cuts(labels: Iterable[str], items: Collection[str] = ()) -> dict[str, 
             continue
         comma = next((place for place in commas[::-1] if inside[:place] in known), commas[-1])
         low, _, high = inside[comma + 1 :].partition("|")
-        named.setdefault(inside[:comma], {})[_level(low)] = _level(high)
-    return named
+        named.setdefault(inside[:comma], {})[_level(low), _level(high)] = inside not in middle
+    return {item: sorted(pairs, key=pairs.__getitem__) for item, pairs in named.items()}
+
+
+def chained(item: str, pairs: Pairs) -> Levels:
+    """The categories in the order that their labels imply: each against the one before, or all against the first."""
+    following = dict(pairs)
+    if len(following) <= 1:
+        return (pairs[0][0], *(high for _, high in pairs)) if pairs else (0, 1)
+    levels = [low for low in following if low not in following.values()][:1]
+    while levels and levels[-1] in following and len(levels) <= len(pairs):
+        levels.append(following[levels[-1]])
+    if len(set(levels)) != len(pairs) + 1:
+        raise ModelError(
+            f'The cut-offs of item "{item}" ({_spelt(pairs)}) leave a gap. '
+            "Give one between each two adjacent categories."
+        )
+    return tuple(levels)
+
+
+def _spelt(pairs: Pairs) -> str:
+    return listing(f"{low}|{high}" for low, high in pairs)
 
 
 def _level(text: str) -> Level:
@@ -36,9 +59,9 @@ def _level(text: str) -> Level:
         return text
 
 
-def merged(item: str, seen: Levels, declared: Levels, pairs: dict[Level, Level]) -> Levels:
+def merged(item: str, seen: Levels, declared: Levels, pairs: Pairs) -> Levels:
     """The categories of an item with given cut-offs, which count even if nobody chose them."""
-    named = {*pairs, *pairs.values()}
+    named = {level for pair in pairs for level in pair}
     if not named:
         if len(seen) == 1 and len(declared) != 2:
             raise DataError(
@@ -52,10 +75,10 @@ def merged(item: str, seen: Levels, declared: Levels, pairs: dict[Level, Level])
     if any(isinstance(level, str) for level in (*named, *declared)) or not named >= set(seen):
         raise DataError(
             f'Item "{item}" has the values {listing(seen, 12)}, but its given cut-offs are '
-            f"{listing(f'{low}|{high}' for low, high in pairs.items())}. Recode the answers to match or, if all these "
+            f"{_spelt(pairs)}. Recode the answers to match or, if all these "
             "are its categories, list them in order in levels=."
         )
-    return tuple(sorted(named, key=float, reverse=all(float(low) > float(high) for low, high in pairs.items())))
+    return tuple(sorted(named, key=float, reverse=all(float(low) > float(high) for low, high in pairs)))
 
 
 def is_uneven(levels: Levels) -> bool:

@@ -1,29 +1,37 @@
 """How a table becomes numbers. It is learnt once, so that scoring and simulation agree with the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from jirt.data.blocks import Study
-from jirt.data.coding import MISSING, Level, recode, tally
+from jirt.data.coding import MISSING, code_type, recode, tally
 from jirt.data.covariates import Design, learn_design, visit_covariates
 from jirt.data.source import assigned
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
-from jirt.latent.parameters import Random
-from jirt.model.categories import CUT_KINDS, is_uneven, merged, named_cuts
+from jirt.items.support import Categories
+from jirt.model.answers import check_categories, check_numbers, measured, own_levels
+from jirt.model.categories import LOCATION_KINDS, Levels, is_uneven, merged, named_pairs
 from jirt.model.given import Given
+from jirt.model.loadings import loaded_traits, specific_traits
 from jirt.model.model import Model
-from jirt.model.structure import Group, Structure
+from jirt.model.structure import Group, Run, Structure
+from jirt.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
 class Encoding:
     structure: Structure
-    items: tuple[str, ...]  # grouped by family
-    levels: tuple[tuple[Level, ...], ...]
+    traits: tuple[str, ...]  # empty for the one trait of a model without loadings
+    items: tuple[str, ...]  # by group, then by the traits that they load on
+    families: tuple[Family, ...]
+    levels: tuple[Levels, ...]  # empty for a measurement
+    scales: Floats  # [centre or unit, item]
     table_order: tuple[int, ...]  # the items as the table lists them
     designs: tuple[Design, ...]  # for each parameter of the trajectory
     notes: tuple[str, ...]
@@ -35,84 +43,155 @@ class Encoding:
                 "The trait changes with time, but the data have no time column. Pass id= and time= to jirt.read "
                 "or, for one sitting, use jirt.Static()."
             )
-        answers = data.codes
-        if (data.items, data.levels) != (self.items, self.levels):
-            answers = np.full((len(self.items), len(data.subject)), MISSING, np.int8)
+        answers, measurements = data.codes, []
+        if (data.items, data.levels) != (self.items, self.levels) or () in self.levels:
+            answers = np.full((len(self.items), len(data.subject)), MISSING, code_type(max(map(len, self.levels))))
             place = {item: j for j, item in enumerate(data.items)}
-            for row, item, levels in zip(answers, self.items, self.levels, strict=True):
-                if (j := place.get(item)) is not None:
+            for row, item, family, levels in zip(answers, self.items, self.families, self.levels, strict=True):
+                j = place.get(item)
+                if j is not None and not isinstance(family.support, Categories):
+                    check_numbers(data, j, family)
+                if not levels:
+                    row[:], values = measured(data, j, family)
+                    measurements.append(values)
+                elif j is not None:
                     remedy = "The model has no parameter for it: correct it, or pass it in missing=."
                     same = data.levels[j] == levels
                     row[:] = data.codes[j] if same else recode(item, data.codes[j], data.levels[j], levels, remedy)
         ones = np.ones((1, data.n_subjects))
         design = np.concatenate([part for design in self.designs for part in (ones, design.matrix(data))])
-        return Study(answers, data.subject, data.times, visit_covariates(self.structure.path.covariates, data), design)
+        numbers = np.reshape(measurements, (-1, len(data.subject)))
+        covariates = visit_covariates(self.structure.path.covariates, data)
+        return Study(answers, numbers, data.subject, data.times, covariates, design)
+
+
+class _Item(NamedTuple):
+    place: int  # in the table
+    family: Family
+    levels: Levels
+    traits: tuple[int, ...] = (0,)
 
 
 def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, ...] = ()) -> Encoding:
     """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them.
-    So do all declared categories of items whose kind of cut-off is `covered` by priors.
+    So do all declared categories of items whose locations, by kind or by role, are `covered` by priors.
     """
+    kept, notes = _usable_items(model, data, params, covered)
+    traits, names = model.traits, [data.items[item.place] for item in kept]
+    if model.loadings is not None:
+        loads = loaded_traits(model.loadings, data.items, names)
+        kept = [
+            item._replace(family=item.family.crossed() if len(own) > 1 else item.family, traits=own)
+            for item, own in zip(kept, loads, strict=True)
+        ]
+    groups, kept = _grouped(kept, traits.path.size)
+    # Labels with a parameter's name in one word, since a trait's name may hold dots.
+    effects = [
+        f"_{label[len(name) :]}"
+        for label in (*model.fixed, *params)
+        for name in traits.path.names
+        if label.startswith(f"{name}.")
+    ]
+    designs = tuple(learn_design(parameter.formula, data, effects) for parameter in traits.parameters)
+    specifics = specific_traits({item.traits for item in kept}, traits.path.size)
+    structure = Structure(
+        groups,
+        traits.path,
+        tuple(parameter.log for parameter in traits.parameters),
+        tuple(k for k, design in enumerate(designs) for _ in range(1 + len(design.columns))),
+        traits.random,
+        traits.correlated_pairs(set(specifics)),
+        tuple(tuple(traits.by_rank(trait)) for trait in range(traits.path.size)),
+        specifics,
+    )
+    places, families, levels, _ = zip(*kept, strict=True)
+    items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
+    odd = {own for own in set(levels) if is_uneven(own)}
+    if uneven := [f"{item} ({listing(own, 8)})" for item, own in zip(items, levels, strict=True) if own in odd]:
+        notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
+    return Encoding(structure, traits.names, items, families, levels, _scales(data, kept), order, designs, notes)
+
+
+def _usable_items(
+    model: Model, data: Data, params: Given, covered: tuple[str, ...]
+) -> tuple[list[_Item], tuple[str, ...]]:
+    """And notes on what is left out."""
     given, calibrated = [*model.fixed, *params], {**model.fixed.levels, **params.levels}
-    named, names_all = named_cuts(given, data.items), any(kind in given for kind in CUT_KINDS)
-    families = _families(model, data.items)
-    with_priors = {family for family in set(families) if family.labels("", (0, 1))[0].partition("[")[0] in covered}
-    counts = tally(data.codes, max([1, *map(len, data.levels)])).tolist()
-    kept: dict[Family, list[tuple[int, tuple[Level, ...]]]] = {}
-    empty, constant, unseen = list[str](), list[str](), list[str]()
-    for j, (item, declared) in enumerate(zip(data.items, data.levels, strict=True)):
-        seen = declared
-        if 0 in counts[j][: len(declared)]:
-            seen = tuple(level for level, count in zip(declared, counts[j], strict=False) if count)
-        keep_unseen = families[j] in with_priors
+    named, names_all = named_pairs(given, data.items), any(kind in given for kind in LOCATION_KINDS)
+    families = item_families(model, data.items)
+    facts = {id(one): (one.support, _is_covered(one, covered)) for one in {id(f): f for f in families}.values()}
+    counts = tally(data.codes, min(max([1, *map(len, data.levels)]), Categories().most)).tolist()
+    kept, empty, constant, unseen = list[_Item](), list[str](), list[str](), list[str]()
+    for j, (item, declared, family) in enumerate(zip(data.items, data.levels, families, strict=True)):
+        support, keep_unseen = facts[id(family)]
+        seen, own = declared, counts[j] if len(declared) <= len(counts[j]) else data.item_counts(j).tolist()
+        if 0 in own[: len(declared)]:
+            seen = tuple(level for level, count in zip(declared, own, strict=False) if count)
         levels = declared if keep_unseen and seen else seen
-        if (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
-            levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, {}))
+        if not isinstance(support, Categories):
+            if len(levels) > 1 or item in named or (names_all and seen):
+                kept.append(_Item(j, family, own_levels(data, j, family, calibrated.get(item, ()))))
+                continue
+        elif (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
+            levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, []))
         if len(levels) < 2:
             (constant if levels else empty).append(item)
             continue
+        if len(levels) > 2:
+            check_categories(data, j, family, levels)
         if len(levels) < len(declared):
             unseen += [f"{level} in {item}" for level in declared if level not in levels]
-        kept.setdefault(families[j], []).append((j, levels))
+        kept.append(_Item(j, family, levels))
     if not kept:
         raise DataError(
             f"No item has two different answers ({listing(data.items) or 'no items'}). Check items= and where=."
         )
-
-    groups: list[Group] = []
-    for family, members in kept.items():
-        start, (j, widest) = groups[-1].stop if groups else 0, max(members, key=lambda member: len(member[1]))
-        groups.append(
-            Group(family, start, start + len(members), len(family.labels(data.items[j], widest)), len(widest))
-        )
-    places, all_levels = zip(*(member for members in kept.values() for member in members), strict=True)
-    parameters = list(model.latent.parameters.values())
-    designs = tuple(learn_design(parameter.formula, data, given) for parameter in parameters)
-    structure = Structure(
-        tuple(groups),
-        model.latent.path,
-        tuple(parameter.log for parameter in parameters),
-        tuple(k for k, design in enumerate(designs) for _ in range(1 + len(design.columns))),
-        tuple(k for k, parameter in enumerate(parameters) if isinstance(parameter, Random)),
-    )
     reasons = [
         (empty, "item", "with no answers"),
         (constant, "item", "that everyone answered alike"),
         (unseen, "level", "that nobody chose"),
     ]
-    notes = tuple(
+    return kept, tuple(
         f"Left out {counted(len(names), noun)} {why}: {listing(names)}." for names, noun, why in reasons if names
     )
-    items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
-    odd = {levels for levels in set(all_levels) if is_uneven(levels)}
-    if uneven := [
-        f"{item} ({listing(levels, 8)})" for item, levels in zip(items, all_levels, strict=True) if levels in odd
-    ]:
-        notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
-    return Encoding(structure, items, all_levels, order, designs, notes)
 
 
-def _families(model: Model, items: tuple[str, ...]) -> list[Family]:
+def _is_covered(family: Family, covered: tuple[str, ...]) -> bool:
+    kind, declared = next(iter(family.kinds.items()))
+    return kind in covered or declared.role in covered
+
+
+def _grouped(items: list[_Item], dimensions: int) -> tuple[tuple[Group, ...], list[_Item]]:
+    """And the items in the groups' order."""
+    stacks: dict[Hashable, list[_Item]] = {}
+    for item in items:
+        stacks.setdefault((item.family.stack, len(item.traits) > 1), []).append(item)
+    groups, ordered, measurements = list[Group](), list[_Item](), 0
+    for members in stacks.values():
+        runs = []
+        for traits, run in groupby(sorted(members, key=lambda item: item.traits), lambda item: item.traits):
+            start = len(ordered)
+            ordered += run
+            runs.append(Run(start, len(ordered), traits))
+        family = max((item.family for item in members), key=lambda family: family.constants)
+        widest = max((item.levels for item in members), key=len)
+        width = len(family.labels("", widest)) + len(family.constants)
+        groups.append(Group(family, tuple(runs), width, len(widest), dimensions, measurements))
+        measurements += len(members) * (not widest)
+    return tuple(groups), ordered
+
+
+def _scales(data: Data, items: list[_Item]) -> Floats:
+    scales = np.stack([np.zeros(len(items)), np.ones(len(items))])
+    for row, item in enumerate(items):
+        if not item.levels and (seen := data.codes[item.place] != MISSING).any():
+            check_numbers(data, item.place, item.family)
+            centre, unit = item.family.scale(np.array(data.levels[item.place], float)[data.codes[item.place, seen]])
+            scales[:, row] = centre, unit or 1
+    return scales
+
+
+def item_families(model: Model, items: tuple[str, ...]) -> list[Family]:
     if not isinstance(model.items, Mapping):
         return [model.items] * len(items)
     chosen = assigned(model.items, items, "the model's items")

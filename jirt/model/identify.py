@@ -1,10 +1,11 @@
-"""Pins the trait's origin and unit where nothing else does, and refuses models that the data cannot identify.
+"""Pins each trait's origin and unit where nothing else does, and refuses models that the data cannot identify.
 
 Free items absorb the change of trait f to f + s + t f. The model is unidentified if the trajectory's free parameters
 can make that same change, which a regression on the trait's derivatives reveals for any course.
 """
 
 import math
+from itertools import zip_longest
 
 import numpy as np
 
@@ -12,15 +13,42 @@ from jirt.data.blocks import Layout, Study
 from jirt.errors import ModelError, counted, listing
 from jirt.model.labels import Labels
 from jirt.model.probe import Typical, follow
-from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrays import Bools, Floats, Ints
 
 _NEGLIGIBLE = 1e-11  # a squared length, for columns of unit length
 
 
 def anchor_pins(labels: Labels) -> Floats:
-    pins = labels.nothing()
-    labels.item_rows(pins)[labels.shown[labels.shown < labels.edge][0] // labels.width, :2] = 1, 0
+    """A different item for each trait: its first, or its first with no other slope if it has one."""
+    pins, items = labels.nothing(), labels.shown[labels.shown < labels.edge] // labels.width
+    left = sorted(dict.fromkeys(items.tolist()), key=(labels.loads.sum(1) > 1).__getitem__)
+    for trait in np.argsort(labels.loads.sum(0), kind="stable"):
+        if (item := next((item for item in left if labels.loads[item, trait]), None)) is None:
+            raise ModelError(f'No item is left to anchor the trait "{labels.traits[trait]}". Use scale="auto".')
+        labels.item_rows(pins)[item, [trait, labels.dimensions]] = 1, 0
+        left.remove(item)
     return pins
+
+
+def landmarks(labels: Labels, pinned: Floats) -> tuple[Ints, Floats]:
+    """For each pinned location, its item and the trait value that it ties down. An intercept is the predictor at 0."""
+    if np.isnan(pinned[: labels.edge]).all():
+        return np.zeros(0, int), np.zeros(0)
+    slots = np.flatnonzero(labels.locations & ~np.isnan(pinned))
+    return slots // labels.width, pinned[slots] * labels.difficulties[slots]
+
+
+def _ties(labels: Labels, pinned: Floats) -> Floats:
+    """Rows of weights on the traits' changes of origin and then of unit, whose sums pinned items hold at 0."""
+    (items, marks), slopes = landmarks(labels, pinned), labels.item_slopes(pinned)
+    weights = 1.0 * labels.loads
+    if (crossed := weights.sum(1) > 1).any():
+        unknown = np.random.default_rng(0).uniform(0.5, 1.5, slopes.shape)
+        weights[crossed] *= np.where(np.isnan(slopes), unknown, slopes)[crossed]
+    held = (np.nan_to_num(slopes) != 0).any(0)
+    units = np.eye(labels.tail)[labels.dimensions :][held]
+    ties = np.vstack([np.hstack([weights[items], weights[items] * marks[:, None]]), units])
+    return np.unique(ties[ties.any(1)], axis=0) if len(ties) else ties
 
 
 class Symmetry:
@@ -31,16 +59,14 @@ class Symmetry:
         draws = -(-8 // study.design.shape[1])  # too few subjects cannot show an SD apart from a mean
         self._gram = np.sum([_gram(labels, pinned, study, layout, typical, draw) for draw in range(draws)], axis=0)
         self._free = np.isnan(pinned[labels.edge : labels.sds[-1] + 1])
-        rows, groups = labels.item_rows(pinned), labels.structure.groups
-        self._ties = [[1.0, mark] for group in groups for mark in np.unique(group.family.landmarks(group.params(rows)))]
-        self._ties += [[0.0, 1.0]] * bool(np.nan_to_num(rows[:, 0]).any())
+        self._ties = _ties(labels, pinned)
         self.count = _freedom(self._gram, self._free, self._ties)
 
     def pins(self) -> Floats:
         """The trajectory's values that remove them."""
         labels, structure = self._labels, self._labels.structure
         options: list[tuple[int, float]] = []
-        for k in structure.by_rank:
+        for k in (k for rank in zip_longest(*structure.ranks) for k in rank if k is not None):
             if k in structure.random and not structure.logs[k]:
                 options.append((labels.sds[structure.random.index(k)], 1.0))
             options.append((labels.means[k], float(structure.logs[k])))
@@ -74,7 +100,12 @@ class Symmetry:
 def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None:
     """At one sitting with no covariates, the data are a table of answer patterns."""
     alike = len(study.subject) == study.design.shape[1] and len(study.design) == len(labels.means)
-    if alike and len(labels.items) < 4 and not (np.ptp(study.times) or study.covariates.size):
+    if (
+        alike
+        and len(labels.items) < 4
+        and labels.categories.all()
+        and not (np.ptp(study.times) or study.covariates.size)
+    ):
         cells = math.prod(labels.categories.tolist()) - 1
         if estimated.sum() > cells:
             raise ModelError(
@@ -85,17 +116,16 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
 
 
 def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, draw: int) -> Floats:
-    """Cross-products of the trait's derivatives in each coefficient and log SD, of 1, and of the trait itself,
+    """Cross-products of the traits' derivatives in each coefficient and log SD, of 1 in each, and of each trait itself,
     at a point with nothing special about it.
     """
     structure, random = labels.structure, np.random.default_rng(0)
     owners, effects = np.array(structure.owners), list(structure.random)
-    origin = structure.by_rank[0]
     gentle = 0.1 * np.where(typical.means == 0, typical.units, np.minimum(typical.units, np.abs(typical.means)))
     largest = np.abs(study.design).max(1)
     coefficients = gentle[owners] * random.uniform(0.5, 1, len(owners)) / np.where(largest > 0, largest, 1)
     coefficients[labels.means - labels.edge] += typical.means
-    coefficients[labels.means[origin] - labels.edge] = 0  # where it would be pinned
+    coefficients[labels.means[structure.levels] - labels.edge] = 0  # where it would be pinned
     held = pinned[labels.edge : labels.sds[0]].copy()
     held[labels.log_means - labels.edge] = np.log(pinned[labels.log_means])
     coefficients = np.where(np.isnan(held), coefficients, held)
@@ -105,22 +135,26 @@ def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical:
     linear[effects] += deviations
     course = follow(structure, layout, linear)
     per_subject = np.concatenate([study.design, deviations])
-    columns = course.slopes[[*owners, *effects]] * per_subject.take(study.subject, axis=1)
-    columns = np.concatenate([columns, [np.ones_like(course.traits), course.traits]])
-    columns = np.where(np.isfinite(columns).all(0) & (study.answers.max(0) >= 0), columns, 0)
-    return columns @ columns.T
+    is_answered, gram = study.answers.max(0) >= 0, np.zeros((len(per_subject) + labels.tail,) * 2)
+    for trait, own in enumerate(course.traits):
+        moving = np.flatnonzero([trait in structure.path.moves[k] for k in (*owners, *effects)])
+        columns = course.slopes[np.append(owners, effects)[moving], trait] * per_subject[moving].take(study.subject, 1)
+        columns = np.concatenate([columns, [np.ones_like(own), own]])
+        columns = np.where(np.isfinite(columns).all(0) & is_answered, columns, 0)
+        places = np.append(moving, [trait - labels.tail, trait - labels.dimensions])
+        gram[places[:, None], places] += columns @ columns.T
+    return gram
 
 
-def _freedom(gram: Floats, free: Bools, ties: list[list[float]]) -> int:
+def _freedom(gram: Floats, free: Bools, ties: Floats) -> int:
     """How many independent changes (s, t) neither the items' `ties` nor the trajectory resist."""
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     unit, slots = gram / np.outer(lengths, lengths), np.flatnonzero(free)
-    cross = unit[slots, -2:]
-    resistance = unit[-2:, -2:] - cross.T @ np.linalg.solve(
-        unit[np.ix_(slots, slots)] + 1e-14 * np.eye(len(slots)), cross
-    )
-    if ties:
-        rows = np.array(ties) / lengths[-2:]
+    tail = slice(len(free), None)
+    cross, own = unit[slots, tail], unit[np.ix_(slots, slots)] + 1e-14 * np.eye(len(slots))
+    resistance = unit[tail, tail] - cross.T @ np.linalg.solve(own, cross)
+    if len(ties):
+        rows = ties / lengths[tail]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        resistance += rows.T @ rows / len(rows)
+        resistance += rows.T @ rows / max(1, (rows**2).sum(0).max())
     return int((np.linalg.eigvalsh(resistance) < _NEGLIGIBLE).sum())

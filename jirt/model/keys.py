@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jirt.errors import ModelError, listing, suggestion
-from jirt.model.categories import CUT_KINDS
+from jirt.model.categories import LOCATION_KINDS
 from jirt.model.distributions import Distribution
 from jirt.model.labels import Labels
 from jirt.numerics.arrays import Bools
@@ -16,7 +16,7 @@ class Keyed(NamedTuple):
     key: str
     distribution: Distribution  # None for the slopes that share the weak prior
     gap: bool = False  # on the logarithm of the distance from the cut-off before
-    weak: bool = False  # chosen by jirt; on cut-offs these are always in the intercept form
+    weak: bool = False  # chosen by jirt; on locations these are always in the intercept form
 
 
 class _Match(NamedTuple):
@@ -26,10 +26,10 @@ class _Match(NamedTuple):
 
 
 def covered_cuts(priors: Mapping[str, Distribution] | str) -> tuple[str, ...]:
-    """The kinds of cut-off that all have a prior, whatever the items' categories."""
-    if isinstance(priors, str) or {"first_cut", "log_gap"} <= {*priors}:
-        return CUT_KINDS
-    return tuple(kind for kind in CUT_KINDS if kind in priors)
+    """The kinds and roles of location that all have a prior, whatever the items' categories."""
+    if isinstance(priors, str):
+        return LOCATION_KINDS
+    return tuple(kind for kind in LOCATION_KINDS if kind in priors) + ("cut",) * ({"first_cut", "log_gap"} <= {*priors})
 
 
 def resolved(priors: Mapping[str, Distribution], labels: Labels, estimated: Bools) -> dict[int, Keyed]:
@@ -63,10 +63,10 @@ def _meanings(labels: Labels) -> dict[str, list[_Match]]:
             j, column = divmod(slot, labels.width)
             kind, item = labels.kinds[slot], labels.items[j]
             keys = {kind: (0, False), f"{kind}[{item}]": (2, False), **keys}
-            if labels.cuts[slot] and column == 1:
+            if labels.cuts[slot] and column == labels.dimensions:
                 keys |= {"first_cut": (1, False), f"first_cut[{item}]": (4, False)}
             elif labels.cuts[slot]:
-                category = labels.levels[j][column - 1]
+                category = labels.levels[j][column - labels.dimensions]
                 keys |= {"log_gap": (1, True), f"log_gap[{item}]": (3, True), f"log_gap[{item},{category}]": (4, True)}
         for key, (rank, gap) in keys.items():
             meanings.setdefault(key, []).append(_Match(rank, slot, gap))
@@ -75,11 +75,12 @@ def _meanings(labels: Labels) -> dict[str, list[_Match]]:
 
 def _hint(key: str, labels: Labels, meanings: Mapping[str, object]) -> str:
     kind = key.partition("[")[0]
-    if kind in CUT_KINDS and kind not in meanings:
-        return f'It needs items with form="{"difficulty" if kind == "b" else "intercept"}".'
+    if kind in LOCATION_KINDS and kind not in meanings:
+        return "It needs items with " + ('form="difficulty" and one slope.' if kind == "b" else 'form="intercept".')
     needs = {
         "corr": "Correlations need correlated=True.",
-        "log_gap": "Gaps need items with three categories or more.",
+        "log_gap": "Gaps need jirt.Graded() items with three categories or more.",
+        "first_cut": "It needs items with ordered cut-offs, such as jirt.Graded().",
         "c": "It needs jirt.ThreePL() or jirt.FourPL().",
         "d": "It needs jirt.FourPL().",
     }

@@ -1,7 +1,7 @@
 """Each parameter's one label, and its slot in the flat vectors.
 
-A vector lists each item's row (slope, then the family's parameters, padded to one width), then the trajectory's
-coefficients, SDs and correlations. NaN marks a value that is not given.
+A vector lists each item's row (a slope for each trait, then the family's parameters, padded to one width), then the
+trajectory's coefficients, SDs and correlations. NaN marks a value that is not given.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,28 +10,30 @@ from functools import cached_property
 import numpy as np
 
 from jirt.errors import ModelError, listing, suggestion
-from jirt.items.family import Family, Form
-from jirt.model.categories import CUT_KINDS
+from jirt.items.family import Family, Form, ItemParameter, Role
 from jirt.model.encoding import Encoding
 from jirt.model.structure import Group
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
 from jirt.numerics.intervals import Limits
 
+_SLOPE = ItemParameter(role="slope")
+
 
 class Labels:
-    def __init__(self, encoding: Encoding, correlated: bool) -> None:
+    def __init__(self, encoding: Encoding) -> None:
         self.structure = structure = encoding.structure
-        self.items, self._table_order = encoding.items, np.array(encoding.table_order)
-        self.width = 1 + max(group.width for group in structure.groups)
-        self.levels = encoding.levels
+        self.items, self.traits, self._table_order = encoding.items, encoding.traits, np.array(encoding.table_order)
+        self.dimensions, self.tail = structure.dimensions, structure.tail
+        self.width = self.dimensions + max(group.width for group in structure.groups)
+        self.levels, self.families, (self.centres, self.units) = encoding.levels, encoding.families, encoding.scales
+        self.loads: Bools = np.concatenate([group.loads for group in structure.groups])  # [item, trait]
         self.names = self._item_names([group.family for group in structure.groups])
-        self.sizes: Ints = np.array([bool(name) for name in self.names]).reshape(-1, self.width).sum(1) - 1
         self.categories: Ints = np.array([len(levels) for levels in encoding.levels])
         self.edge = len(self.names)  # where the trajectory's slots begin
 
         parameters = structure.path.names
         random = [parameters[k] for k in structure.random]
-        self.pairs = [(i, j) for i in range(len(random) * correlated) for j in range(i)]
+        self.pairs = structure.pairs
         for name, design in zip(parameters, encoding.designs, strict=True):
             self.names += [f"{name}.{column}" for column in ("mean", *design.columns)]
         self.names += [f"{name}.sd" for name in random]
@@ -40,21 +42,24 @@ class Labels:
         self.sds: Ints = self.edge + len(structure.owners) + np.arange(len(random))
         self.correlations: Ints = np.arange(self.sds[-1] + 1, len(self.names))
         self.log_means: Ints = self.means[np.array(structure.logs)]
-        self.exists: Bools = np.ones(len(self.names), bool)
-        self.item_rows(self.exists)[:] = np.arange(self.width) <= self.sizes[:, None]
+        self.exists: Bools = np.array([bool(name) for name in self.names])
+        self.sizes: Ints = self.item_rows(self.exists)[:, self.dimensions :].sum(1)
+        item, trait = np.nonzero(self.loads)
+        self.slopes: Ints = item * self.width + trait
+        self.leads: Ints = np.arange(0, self.edge, self.width) + self.loads.argmax(1)  # each item's first slope
 
     def _item_names(self, families: list[Family]) -> list[str]:
-        names = []
+        names, ends = [], [f",{trait}]" for trait in self.traits] or ["]"]
         for group, family in zip(self.structure.groups, families, strict=True):
-            for item, levels in zip(self.items[group.rows], self.levels[group.rows], strict=True):
-                own = family.labels(item, levels)
-                names += [f"a[{item}]", *own, *[""] * (self.width - 1 - len(own))]
+            for run in group.runs:
+                own_ends = [end * (trait in run.traits) for trait, end in enumerate(ends)]
+                for item, levels in zip(self.items[run.start : run.stop], self.levels[run.start :], strict=False):
+                    own = [end and f"a[{item}{end}" for end in own_ends] + family.labels(item, levels)
+                    names += own + [""] * (self.width - len(own))
         return names
 
     def names_in(self, form: Form) -> list[str]:
-        return (
-            self._item_names([group.family.in_form(form) for group in self.structure.groups]) + self.names[self.edge :]
-        )
+        return self._item_names([_in_form(group, form) for group in self.structure.groups]) + self.names[self.edge :]
 
     @cached_property
     def kinds(self) -> AnyArray:
@@ -63,25 +68,67 @@ class Labels:
             [name.partition("[")[0] for name in self.names[: self.edge]] + [""] * len(self.names[self.edge :])
         )
 
-    def of_kind(self, *kinds: str) -> Bools:
-        return np.logical_or.reduce([self.kinds == kind for kind in kinds])
+    @cached_property
+    def declared(self) -> list[tuple[ItemParameter, Ints]]:
+        """Each kind of parameter of each group of items, with its slots."""
+        found = [(_SLOPE, self.slopes)]
+        for group in self.structure.groups:
+            first = group.start * self.width
+            own = self.kinds[first : group.stop * self.width]
+            found += [(one, first + np.flatnonzero(own == kind)) for kind, one in group.family.kinds.items()]
+        return found
+
+    def of_role(self, *roles: Role) -> Bools:
+        chosen = np.zeros(len(self.names), bool)
+        for one, slots in self.declared:
+            chosen[slots] = one.role in roles
+        return chosen
 
     @cached_property
     def cuts(self) -> Bools:
-        return self.of_kind(*CUT_KINDS)
+        return self.of_role("cut")
 
     @cached_property
-    def slopes(self) -> Ints:
-        return np.arange(0, self.edge, self.width)
+    def locations(self) -> Bools:
+        return self.of_role("cut", "location")
+
+    @cached_property
+    def difficulties(self) -> Bools:
+        """The locations that are on the trait's scale."""
+        return self.kinds == "b"
+
+    @cached_property
+    def is_ordered(self) -> Bools:
+        """By item."""
+        return np.concatenate([np.full(g.stop - g.start, g.family.is_ordered) for g in self.structure.groups])
 
     @cached_property
     def domain(self) -> Limits:
         """The values that each parameter can have in any model."""
-        chances = self.of_kind("c", "d")
-        lower, upper = np.where(chances, 0, -np.inf), np.where(chances, 1, np.inf)
+        lower, upper = np.full(len(self.names), -np.inf), np.full(len(self.names), np.inf)
+        for one, slots in self.declared:
+            lower[slots], upper[slots] = one.lower, one.upper
         lower[self.sds] = lower[self.log_means] = 0
         lower[self.correlations], upper[self.correlations] = -1, 1
         return Limits(lower, upper, np.zeros(len(lower), bool))
+
+    def constants(self, group: Group) -> Floats:
+        """[item, constant]"""
+        if not group.family.constants:
+            return np.empty((group.stop - group.start, 0))
+        return np.array([family.constants for family in self.families[group.rows]], float)
+
+    def of_trait(self, trait: int) -> Bools:
+        """By slot, the slopes on a trait, and the other parameters of the items that load on it."""
+        chosen = np.zeros(len(self.names), bool)
+        rows = self.item_rows(chosen)
+        rows[:, trait] = self.loads[:, trait]
+        rows[:, self.dimensions :] = self.loads[:, trait, None]
+        return chosen & self.exists
+
+    def item_slopes(self, vector: AnyArray) -> AnyArray:
+        """[..., item, trait]"""
+        return self.item_rows(vector)[..., : self.dimensions]
 
     def nothing(self) -> Floats:
         return np.full(len(self.names), np.nan)
@@ -95,7 +142,7 @@ class Labels:
         xp, parts = slopes.__array_namespace__(), []
         for group in self.structure.groups:
             own = group.slopes(slopes)
-            padding = xp.zeros((*own.shape[:-1], self.width - 1 - group.width))
+            padding = xp.zeros((*own.shape[:-1], self.width - self.dimensions - group.width))
             parts.append(xp.concatenate([own, params_of(group), padding], axis=-1))
         return xp.concatenate(parts, axis=-2)
 
@@ -103,9 +150,9 @@ class Labels:
         """Items' reported values in another form, or `back` from it."""
 
         def params_of(group: Group) -> AnyArray:
-            old, new = (group.family, group.family.in_form(form))[:: -1 if back else 1]
-            slope, params = group.slopes(rows), group.params(rows)
-            return params if old == new else new.report(old.from_report(params, slope), slope, 0)
+            old, new = (group.family, _in_form(group, form))[:: -1 if back else 1]
+            slope, params = group.summed(rows), group.params(rows)
+            return params if old == new else new.report(old.from_report(params, slope, 0), slope, 0)
 
         return self.by_family(rows, params_of)
 
@@ -138,9 +185,12 @@ class Labels:
             kind = np.array([name.startswith(f"{key}[") for name in self.names]) & self.exists
             if not kind.any():
                 hint = "Correlations need correlated=True. " * (key.startswith("corr") and not self.pairs)
-                item = key.partition("[")[2].removesuffix("]")
+                inside = key.partition("[")[2].removesuffix("]")
+                item = inside if inside in self.items or not self.traits else inside.rpartition(",")[0]
                 if key.startswith("a[") and item not in self.items:
                     hint = f'The data have no answers to an item "{item}"; if so, leave its labels out of {role}. '
+                elif key.startswith("b[") and any(group.is_crossed for group in self.structure.groups):
+                    hint = "An item with several slopes has intercepts in place of b. "
                 raise ModelError(
                     f'{role} names "{key}", which is no parameter here. {hint}{suggestion(key, self.slots, "labels")}'
                 )
@@ -151,23 +201,33 @@ class Labels:
         """Refuse values that no model can have."""
         if np.isnan(vector).all():
             return
-        chances = np.flatnonzero(self.of_kind("c", "d"))
         rules = [
             (self.sds, vector[self.sds] < 0, "An SD cannot be negative."),
             (self.log_means, vector[self.log_means] <= 0, "With log=True it must be positive, on the natural scale."),
             (self.correlations, np.abs(vector[self.correlations]) > 1, "A correlation lies between -1 and 1."),
-            (chances, np.abs(vector[chances] - 0.5) > 0.5, "An asymptote lies between 0 and 1."),
         ]
+        for one, slots in self.declared:
+            values, ends = vector[slots], [end for end in (one.lower, one.upper) if np.isfinite(end)]
+            if len(ends) == 2:
+                rules.append(
+                    (slots, (values < ends[0]) | (values > ends[1]), "It lies between {:g} and {:g}.".format(*ends))
+                )
+            elif ends:
+                side = "above" if one.lower in ends else "below"
+                rules.append((slots, (values <= one.lower) | (values >= one.upper), f"It must be {side} {ends[0]:g}."))
+        others = np.setdiff1d(np.flatnonzero(self.of_role("slope") & ~np.isnan(vector)), self.slopes)
+        others = self.leads[others // self.width]
+        rules.append((others, vector[others] == 0, "The other categories' slopes are multiples of it: use 1e-6."))
         for slots, wrong, rule in rules:
             for slot in slots[wrong]:
                 raise ModelError(f'{role} gives "{self.names[slot]}" the value {vector[slot]:g}. {rule}')
         rows = self.item_rows(vector)
         forced = self.directions(vector)
-        for j in np.flatnonzero(np.isnan(forced) | ((forced != 0) & (forced * rows[:, 0] <= 0))):
+        for j in np.flatnonzero(np.isnan(forced) | ((forced != 0) & (forced * vector[self.leads] <= 0))):
             own = [
                 f"{self.names[j * self.width + k]} = {value:g}"
                 for k, value in enumerate(rows[j])
-                if not np.isnan(value)
+                if not np.isnan(value) and self.exists[j * self.width + k]
             ]
             raise ModelError(
                 f'With {role}, item "{self.items[j]}" has {listing(own, 12)}, which is out of order. '
@@ -179,3 +239,7 @@ class Labels:
         """The sign that the other given values force on each slope, or 0."""
         rows = self.item_rows(vector)
         return np.concatenate([group.family.directions(group.params(rows)) for group in self.structure.groups])
+
+
+def _in_form(group: Group, form: Form) -> Family:
+    return group.family if group.is_crossed else group.family.in_form(form)

@@ -1,15 +1,19 @@
 """`jirt.Model`: a description that holds no data."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from jirt.data.source import Names
 from jirt.errors import ModelError, one_of
+from jirt.items.custom import CustomFamily
 from jirt.items.family import Family
 from jirt.items.graded import Graded
+from jirt.latent.traits import Latent, Traits, joined
 from jirt.latent.trajectory import Static, Trajectory
 from jirt.model.distributions import checked_priors
 from jirt.model.given import Given
+from jirt.model.loadings import trait_names
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -18,7 +22,9 @@ class Model:
 
     Args:
         items: one family, or a dict from item name or pattern to family.
-        latent: the trait's trajectory; `Static()` by default.
+        latent: the trait's trajectory; `Static()` by default. With several traits it serves for each, unless it
+            returns them all; or give a dict by trait.
+        loadings: a dict from each trait's name to its items' names or patterns; or a number of traits to explore.
         scale: "auto" pins the baseline's mean to 0 and its SD to 1, except what `fixed` already identifies.
             "anchor" pins the first item's slope to 1 and its first cut-off to 0.
         priors: NumPyro distributions by label, or "weak" for a ready set. With priors, `fit` finds the posterior mode.
@@ -26,17 +32,20 @@ class Model:
     """
 
     items: Family | Mapping[str, Family]
-    latent: Trajectory
+    latent: Latent
     _: KW_ONLY
+    loadings: Mapping[str, Names] | int | None
     scale: Literal["auto", "anchor"]
     priors: Mapping[str, Any] | Literal["weak"]
     fixed: Given
+    traits: Traits = field(repr=False)
 
     def __init__(
         self,
         items: Family | Mapping[str, Family] = Graded(),
-        latent: Trajectory | None = None,
+        latent: Latent | None = None,
         *,
+        loadings: Mapping[str, Names] | int | None = None,
         scale: Literal["auto", "anchor"] = "auto",
         priors: Mapping[str, Any] | Literal["weak"] | None = None,
         fixed: Any = None,
@@ -47,12 +56,29 @@ class Model:
                     f"items must be a family such as jirt.Graded(), with its brackets, or a dict of them; "
                     f"not {family!r}. A trajectory goes second: jirt.Model(jirt.Graded(), jirt.Linear())."
                 )
-        if latent is not None and not isinstance(latent, Trajectory):
-            raise ModelError(f"latent must be a trajectory such as jirt.Linear(), with its brackets; not {latent!r}.")
+            if isinstance(family, CustomFamily):
+                family.check()
+        latent = Static() if latent is None else dict(latent) if isinstance(latent, Mapping) else latent
+        for course in latent.values() if isinstance(latent, Mapping) else [latent]:
+            if not isinstance(course, Trajectory):
+                raise ModelError(
+                    f"latent must be a trajectory such as jirt.Linear(), with its brackets; not {course!r}."
+                )
+        traits = joined(latent, trait_names(loadings))
+        loadings = None if not traits.names else dict(loadings) if isinstance(loadings, Mapping) else len(traits.names)
+        if isinstance(loadings, int) and not (traits.is_constant and isinstance(latent, Trajectory)):
+            raise ModelError(
+                "Traits can be explored only under one jirt.Static(): a rotation would mix their courses, and change "
+                "the model. Explore at one visit, or with the time in id=; then name the traits in loadings=."
+            )
         one_of("scale", scale, "auto", "anchor")
+        if isinstance(loadings, int) and scale != "auto":
+            raise ModelError('Explored traits are rotated on the standard scale. Leave scale="anchor" out.')
         vars(self).update(
             items=dict(items) if isinstance(items, Mapping) else items,
-            latent=latent or Static(),
+            latent=latent,
+            loadings=loadings,
+            traits=traits,
             scale=scale,
             priors=checked_priors(priors),
             fixed=Given(fixed, "fixed"),

@@ -52,7 +52,7 @@ class Prior:
     def keyed(self, rows: AnyArray) -> AnyArray:
         """The quantities that priors sit on, from the items' labelled rows."""
         xp, labels = rows.__array_namespace__(), self.labels
-        gap, as_intercept = labels.item_rows(self.gap), labels.item_rows(self.weak & labels.cuts)
+        gap, as_intercept = labels.item_rows(self.gap), labels.item_rows(self.weak & labels.locations)
         result = rows
         for chosen in (~as_intercept & gap, as_intercept):
             if chosen.any():
@@ -121,10 +121,10 @@ class Prior:
             lower[slot], upper[slot] = low, high
         limits = Limits(lower, upper, self.gap)
         # A negative slope turns the order of the cut-offs round.
-        needs_order = labels.item_rows((self.gap | limits.finite) & ~self.weak & labels.of_kind("b"))
+        needs_order = labels.item_rows((self.gap | limits.finite) & ~self.weak & labels.cuts & labels.difficulties)
         forced = labels.directions(pinned)
         for j in np.flatnonzero(needs_order.any(1) & (labels.categories > 2)):
-            slope, cut = labels.slopes[j], int(labels.slopes[j] + needs_order[j].argmax())
+            slope, cut = labels.leads[j], int(j * labels.width + needs_order[j].argmax())
             is_chosen = self.covered[slope] and not self.weak[slope]
             if pinned[slope] <= 0 or forced[j] < 0 or (is_chosen and lower[slope] < 0):
                 cause = f"{self.named(slope)} has the wrong support" if is_chosen else "the fixed values forbid that"

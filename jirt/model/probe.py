@@ -17,20 +17,19 @@ _USUAL_EFFECT = 0.3  # on a standard trait, of changing a positive parameter by 
 
 
 class Course(NamedTuple):
-    traits: Floats  # [row]
-    slopes: Floats  # [parameter, row]: derivatives in each parameter, or in its logarithm if it has log=True
+    traits: Floats  # [trait, row]
+    slopes: Floats  # [parameter, trait, row]: derivatives in each parameter, or in its logarithm if it has log=True
 
     @property
     def sizes(self) -> Floats:
-        """How much each parameter moves the trait; NaN if the trait is not finite."""
-        return (
-            np.sqrt((self.slopes**2).mean(1)) if np.isfinite(self.traits).all() else np.full(len(self.slopes), np.nan)
-        )
+        """How much each parameter moves a trait; NaN if a trait is not finite."""
+        sizes = np.sqrt((self.slopes**2).mean(2).max(1))
+        return sizes if np.isfinite(self.traits).all() else np.full(len(sizes), np.nan)
 
 
 @program
 def _trace(structure: Structure, parameters: Float[Array, "parameter subject"], block: Block) -> tuple[Array, Array]:
-    traits: tuple[Array, Array] = slopes_of(lambda p: structure.traits(p, block)[0], parameters)
+    traits: tuple[Array, Array] = slopes_of(lambda p: structure.traits(p, block), parameters)
     return traits
 
 
@@ -42,7 +41,7 @@ def follow(structure: Structure, layout: Layout, linear: Floats) -> Course:
     for block, subjects in zip(layout.blocks, layout.subjects, strict=True):
         own = natural.take(np.resize(subjects, block.times.shape[1]), axis=1, mode="clip")
         traits, slopes = map(np.asarray, _trace(structure, own, block))
-        parts.append(np.concatenate([traits[None], slopes * np.where(logs, own, 1)[:, None]]))
+        parts.append(np.concatenate([traits[None], slopes * np.where(logs, own, 1)[:, None, None]]))
     joined = layout.by_row(parts)
     return Course(joined[0], joined[1:])
 
@@ -50,7 +49,7 @@ def follow(structure: Structure, layout: Layout, linear: Floats) -> Course:
 class Typical(NamedTuple):
     means: Floats  # [parameter], as logarithms where log=True
     units: Floats  # the change in each that moves the trait by about 1
-    trait: float  # its average over the visits
+    traits: Floats  # their averages over the visits
     products: Floats  # [parameter, parameter]: the sums over visits of products of the trait's derivatives
 
 
@@ -67,7 +66,7 @@ def typical_parameters(structure: Structure, layout: Layout, times: Floats, know
         course = follow(structure, layout, means[:, None])
     sizes = course.sizes
     if not np.isfinite(sizes).all():
-        time = times[np.argmin(np.isfinite(course.traits + course.slopes.sum(0)))]
+        time = times[np.argmin(np.isfinite(course.traits + course.slopes.sum(0)).all(0))]
         start = ", ".join(
             f"{n} = {v:g}" for n, v in zip(structure.path.names, np.where(logs, np.exp(means), means), strict=True)
         )
@@ -77,9 +76,8 @@ def typical_parameters(structure: Structure, layout: Layout, times: Floats, know
             "that must be positive."
         )
     units = 1 / np.where(sizes > 0, sizes, 1 / np.where(logs | (means == 0), 1, np.abs(means)))
-    return Typical(
-        means, np.where(logs, np.minimum(units, 1), units), float(course.traits.mean()), course.slopes @ course.slopes.T
-    )
+    slopes = course.slopes.reshape(len(sizes), -1)
+    return Typical(means, np.where(logs, np.minimum(units, 1), units), course.traits.mean(1), slopes @ slopes.T)
 
 
 def _searched(sizes_at: Callable[[Floats], Floats], known: Floats, logs: Bools, span: float) -> Floats:

@@ -9,12 +9,14 @@ from jirt.data.blocks import Layout, Study, distinct, lay_out
 from jirt.data.coding import tally
 from jirt.data.table import Data, require_data
 from jirt.errors import ModelError, listing
+from jirt.model.answers import SIZE_GROUPS
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
 from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items
 from jirt.model.keys import covered_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
+from jirt.model.pattern import refuse_loose_pattern
 from jirt.model.prior import Prior
 from jirt.model.probe import Typical, typical_parameters
 from jirt.model.space import Space
@@ -33,6 +35,7 @@ class Problem:
     encoding: Encoding
     labels: Labels
     study: Study
+    rotation: Floats | None = None  # by slot, the slopes that pin an explored model's rotation
     _layouts: dict[bool, Layout] = field(default_factory=dict)
 
     @property
@@ -42,7 +45,7 @@ class Problem:
     @cached_property
     def counts(self) -> Ints:
         """[item, category]"""
-        return tally(self.study.answers, max(group.categories for group in self.structure.groups))
+        return tally(self.study.answers, max(group.categories or SIZE_GROUPS for group in self.structure.groups))
 
     @cached_property
     def _answers_by_visit(self) -> Ints:
@@ -64,11 +67,10 @@ class Problem:
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
         if grid is None:
-            grid = next(iter(self._layouts), self.model.latent.is_constant)
+            grid = next(iter(self._layouts), self.model.traits.is_constant)
         if grid not in self._layouts:
-            self._layouts[grid] = (
-                lay_out(self.study, _GRID_CELLS, _GRID_SUBJECTS) if grid else lay_out(self.study, _CELLS)
-            )
+            sizes = (_GRID_CELLS, _GRID_SUBJECTS) if self.structure.dimensions == 1 else (0, _GRID_SUBJECTS // 2)
+            self._layouts[grid] = lay_out(self.study, *sizes) if grid else lay_out(self.study, _CELLS)
         return self._layouts[grid]
 
     @cached_property
@@ -94,16 +96,22 @@ class Problem:
         labels, built_in = self.labels, self.labels.nothing()
         for group in self.structure.groups:
             if group.family.fixed_slope is not None:
-                group.slopes(labels.item_rows(built_in))[:] = group.family.fixed_slope
+                group.slopes(labels.item_rows(built_in))[group.loads] = group.family.fixed_slope
         fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
         for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
             if (fixed[labels.sds[list(pair)]] == 0).any() and np.isnan(fixed[slot]):
                 fixed[slot] = 0  # what does not vary has no correlation to estimate
         return self._overlaid(built_in, fixed, "fixed", "its family")
 
+    @property
+    def needs_rotation(self) -> bool:
+        """Whether the traits are explored, and nothing yet says how to turn them."""
+        is_explored = isinstance(self.model.loadings, int) and self.rotation is None
+        return is_explored and bool(np.isnan(self.fixed[self.labels.slopes]).all())
+
     def typical(self, given: Floats) -> Typical:
         """Rough means and units of the trajectory's parameters, keeping the `given` ones."""
-        inits = [np.nan if p.init is None else p.init for p in self.model.latent.parameters.values()]
+        inits = [np.nan if p.init is None else p.init for p in self.model.traits.parameters]
         known = np.where(np.isnan(given[self.labels.means]), inits, given[self.labels.means])
         logs = np.array(self.structure.logs)
         known[logs] = np.log(known[logs])
@@ -124,15 +132,19 @@ class Problem:
                 'scale="anchor" restricts this model, since the course or the fixed values already set the origin or '
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
+        pinned = pinned if self.rotation is None else filled(pinned, self.rotation)
         prior = self._prior(pinned, weak)
         space = Space(labels, pinned, prior.limits if prior else None)
-        main = labels.sds[labels.structure.main_effect]
-        unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
-        if unit_moved and labels.item_rows(space.estimated)[:, 0].any():
-            notes.append(
-                f"{labels.names[main]} is estimated, since the fixed values can set the trait's unit. "
-                f"To make them a restriction on the usual scale, fix {labels.names[main]} at 1 as well."
-            )
+        for trait, main in enumerate(labels.sds[labels.structure.main_effects]):
+            unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
+            if unit_moved and labels.item_slopes(space.estimated)[:, trait].any():
+                notes.append(
+                    f"{labels.names[main]} is estimated, since the fixed values can set the trait's unit. "
+                    f"To make them a restriction on the usual scale, fix {labels.names[main]} at 1 as well."
+                )
+        if not self.needs_rotation:
+            unknown = space.estimated & (True if prior is None else ~prior.covered | prior.weak)
+            refuse_loose_pattern(labels, pinned, unknown, self.study)
         refuse_too_few_items(labels, space.estimated & (True if prior is None else ~prior.covered), self.study)
         return space, prior, notes
 
@@ -154,8 +166,9 @@ class Problem:
         labels = self.labels
         given = self._overlaid(self.fixed, labels.vector(params, role, ~np.isnan(self.fixed)), role, "the model")
         if np.isnan(given[labels.exists]).any():
-            pins = anchor_pins(labels)
-            if self.model.scale == "auto":
+            if self.model.scale == "anchor":
+                pins = anchor_pins(labels)
+            else:
                 # Covariates have no say in the scale, and this table may not tell their effects apart.
                 plain = labels.nothing()
                 plain[np.setdiff1d(np.arange(labels.edge, labels.sds[0]), labels.means)] = 0
@@ -194,7 +207,7 @@ def checked_values(space: Space, x: Floats, role: str) -> Values:
 
 
 def values_of(labels: Labels, labelled: Floats) -> Values:
-    return checked_values(Space(labels, labelled), np.zeros(len(labelled) + 2), "params")
+    return checked_values(Space(labels, labelled), np.zeros(len(labelled) + labels.tail), "params")
 
 
 def join(model: Model, data: Data, params: Given | None = None, *, weak: bool = False) -> Problem:
@@ -203,4 +216,4 @@ def join(model: Model, data: Data, params: Given | None = None, *, weak: bool = 
     require_data(data)
     covered = covered_cuts("weak" if weak else model.priors) if params is None else ()
     encoding = learn_encoding(model, data, params or Given(None, "params"), covered)
-    return Problem(model, data, encoding, Labels(encoding, model.latent.correlated), encoding.study(data))
+    return Problem(model, data, encoding, Labels(encoding), encoding.study(data))

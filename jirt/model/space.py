@@ -1,6 +1,6 @@
 """The flat, unconstrained vector that estimators move, and its map to parameters.
 
-Coordinates follow the slots of `Labels`, then add a shift and a log scale of the working trait. Those two change no
+Coordinates follow the slots of `Labels`, then add a shift and a log scale of each working trait. Those change no
 probability: free items absorb them. But they let one coordinate move every item at once, which is otherwise the
 slowest direction of a fit, and they keep the items' coordinates in standard units.
 
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jirt.items.family import Line, Room
 from jirt.model.labels import Labels
 from jirt.model.structure import Group, Values
 from jirt.numerics.arrays import AnyArray, Bools, Floats
@@ -22,14 +23,18 @@ _STEP = 1e-100
 
 
 class Jacobian(NamedTuple):
-    items: Floats  # [item, value, coordinate]: the item's own coordinates, then the shift and the log scale
+    items: Floats  # [item, value, coordinate]: the item's own coordinates, then the shifts and the log scales
     latent: Floats  # [value, coordinate], for the coordinates after the items'
+
+    @property
+    def tail(self) -> int:
+        return int(self.items.shape[2] - self.items.shape[1])
 
     def pull_back(self, gradient: Values) -> Floats:
         items = (gradient.items[:, None] @ self.items)[:, 0]
         latent = gradient.latent @ self.latent
-        latent[-2:] += items[:, -2:].sum(0)
-        return np.concatenate([items[:, :-2].ravel(), latent])
+        latent[-self.tail :] += items[:, -self.tail :].sum(0)
+        return np.concatenate([items[:, : -self.tail].ravel(), latent])
 
 
 class Space:
@@ -37,16 +42,18 @@ class Space:
         self.labels, self.pinned, self.structure = labels, pinned, labels.structure
         self.limits = limits = limits or labels.domain
         rows, item_limits = labels.item_rows(pinned), limits.each(labels.item_rows)
-        self._slope_is_free, self._slopes = np.isnan(rows[:, :1]), np.nan_to_num(rows[:, :1])
-        self._slope_limits = item_limits.each(lambda part: part[:, :1])
-        self._constraints = {
-            g: g.family.constraint(g.params(rows), labels.sizes[g.rows], item_limits.each(g.params))
-            for g in self.structure.groups
-        }
-        self.free: Bools = np.append(np.isnan(pinned) & labels.exists, [False, False])
+        slopes = labels.item_slopes(pinned)
+        self._slope_is_free, self._slopes = np.isnan(slopes) & labels.loads, np.nan_to_num(slopes) * labels.loads
+        self._slope_limits, self._units = limits.each(labels.item_slopes), labels.units[:, None]
+        self._constraints = {}
+        for g in self.structure.groups:
+            by_item = (part[g.rows] for part in (labels.sizes, labels.centres, labels.units))
+            room = Room(g.params(rows), item_limits.each(g.params), *by_item, labels.constants(g))  # type: ignore[call-arg]
+            self._constraints[g] = g.family.constraint(room)
+        self.free: Bools = np.append(np.isnan(pinned) & labels.exists, np.zeros(labels.tail, bool))
         for group, constraint in self._constraints.items():
             group.params(labels.item_rows(self.free))[:] = constraint.free
-        self.free[-2:] = self.free[: labels.edge].any()
+        self.free[-labels.tail :] = np.tile(labels.item_rows(self.free).any(1) @ labels.loads, 2)
         latent = np.stack([pinned, limits.lower, limits.upper])
         with np.errstate(divide="ignore"):
             latent[:, labels.log_means] = np.log(latent[:, labels.log_means])
@@ -68,7 +75,7 @@ class Space:
         """[below or above, coordinate]: where going on for ever only nears a limit. Cut-offs are left out."""
         labels = self.labels
         items = np.isfinite(self.limits[:2]) & ~labels.cuts
-        ends = [items[:, : labels.edge], np.isfinite([self._lower, self._upper]), np.zeros((2, 2), bool)]
+        ends = [items[:, : labels.edge], np.isfinite([self._lower, self._upper]), np.zeros((2, labels.tail), bool)]
         return np.concatenate(ends, axis=1)
 
     def values(self, x: AnyArray) -> Values:
@@ -97,13 +104,12 @@ class Space:
     def coordinates(self, values: Values) -> Floats:
         """The inverse of `values`, for values that keep the pins. Those beyond a limit are brought inside."""
         latent, rows, limits = self.structure.unpack(values.latent), values.items.copy(), self._slope_limits
-        rest = np.array([latent.shift, np.log(latent.scale)])
-        if limits.finite.any():
-            inside = position(rows[:, :1] * latent.scale, limits.lower, limits.upper) - rest[-1]
-            rows[:, :1] = np.where(limits.finite, inside, rows[:, :1])
-        slope, offset = _in_user_scale(self.working_slopes(rows, rest), rest)
+        rest, slopes = np.append(latent.shift, np.log(latent.scale)), rows[:, : self.labels.dimensions]
+        inside = position(slopes * latent.scale, *limits[:2]) - np.log(latent.scale) if limits.finite.any() else 0
+        slopes[:] = np.where(limits.finite, inside, slopes / self._units)
+        lines = self._lines(self.working_slopes(rows, rest), rest)[1]
         for g, constraint in self._constraints.items():
-            g.params(rows)[:] = constraint.coordinates(g.params(values.items), g.slopes(slope), g.slopes(offset))
+            g.params(rows)[:] = constraint.coordinates(g.params(values.items), lines(g))
         left = np.sqrt((latent.factor[:, ::-1] ** 2).cumsum(1)[:, ::-1]) + 1e-300
         plain = np.concatenate([latent.coefficients, left[:, 0]])
         partial = np.clip([latent.factor[i, j] / left[i, j] for i, j in self.labels.pairs], -1 + 1e-12, 1 - 1e-12)
@@ -114,34 +120,36 @@ class Space:
 
     def _stepped(self, x: Floats) -> tuple[AnyArray, AnyArray, AnyArray]:
         """Batches of complex steps. Items do not depend on each other, so one step serves them all."""
-        width, rest = self.labels.width, x[self.labels.edge :]
-        steps = 1j * _STEP * np.eye(width + 2)
+        width, tail, rest = self.labels.width, self.labels.tail, x[self.labels.edge :]
+        steps = 1j * _STEP * np.eye(width + tail)
         items = self.labels.item_rows(x) + steps[:, None, :width]
-        return items, rest[-2:] + steps[:, width:], rest + 1j * _STEP * np.eye(len(rest))
+        return items, rest[-tail:] + steps[:, width:], rest + 1j * _STEP * np.eye(len(rest))
 
     def working_slopes(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
-        xp, limits = rows.__array_namespace__(), self._slope_limits
-        slopes, log_scale = rows[..., :1], rest[..., -1, None, None]
+        xp, limits, count = rows.__array_namespace__(), self._slope_limits, self.labels.dimensions
+        own, log_scale = rows[..., :count], rest[..., None, -count:]
+        slopes = own * self._units
         if limits.finite.any():
-            confined = within(slopes + log_scale, limits.lower, limits.upper)
+            confined = within(own + log_scale, limits.lower, limits.upper)
             slopes = xp.where(limits.finite, confined * xp.exp(-log_scale), slopes)
         return xp.where(self._slope_is_free, slopes, self._slopes * xp.exp(-log_scale))
 
+    def _lines(self, working: AnyArray, rest: AnyArray) -> tuple[AnyArray, Callable[[Group], Line]]:
+        """The slopes on the user's traits, and each group's line."""
+        count = self.labels.dimensions
+        slopes = working * rest.__array_namespace__().exp(rest[..., None, -count:])
+        offsets = slopes * rest[..., None, -2 * count : -count]
+        return slopes, lambda group: Line(*map(group.summed, (slopes, offsets, working)))
+
     def _item_values(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
         working = self.working_slopes(rows, rest)
-        slope, offset = _in_user_scale(working, rest)
-
-        def params_of(group: Group) -> AnyArray:
-            return self._constraints[group](group.params(rows), group.slopes(slope), group.slopes(offset))
-
-        return self.labels.by_family(working, params_of)
+        lines = self._lines(working, rest)[1]
+        return self.labels.by_family(working, lambda g: self._constraints[g](g.params(rows), lines(g)))
 
     def _labelled_items(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
         labels, working = self.labels, self._item_values(rows, rest)
-        slope, offset = _in_user_scale(working[..., :1], rest)
-        reported = labels.by_family(
-            slope, lambda g: g.family.report(g.params(working), g.slopes(slope), g.slopes(offset))
-        )
+        slopes, lines = self._lines(working[..., : labels.dimensions], rest)
+        reported = labels.by_family(slopes, lambda g: g.family.report(g.params(working), *lines(g)[:2]))
         return rows.__array_namespace__().where(labels.item_rows(labels.exists), reported, 0)
 
     def _labelled_latent(self, rest: AnyArray) -> AnyArray:
@@ -164,7 +172,7 @@ class Space:
         slots = iter(range(count + effects, len(pins)))
         for i, row in enumerate(root):
             left = zero + 1
-            for j in range(i if self.labels.pairs else 0):
+            for j in (j for later, j in self.labels.pairs if later == i):
                 slot = next(slots)
                 explained = sum(row[k] * root[j][k] for k in range(j))
                 if not np.isnan(pins[slot]):
@@ -185,15 +193,9 @@ class Space:
         xp = rest.__array_namespace__()
         coefficients, sds, root = self._latent_parts(rest)
         factor = [sd * entry for sd, row in zip(sds, root, strict=True) for entry in row]
-        return xp.concatenate(
-            [coefficients, xp.stack([*factor, rest[..., -2], xp.exp(rest[..., -1])], axis=-1)], axis=-1
-        )
-
-
-def _in_user_scale(working_slope: AnyArray, rest: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """The slope on the user's trait, and what the working trait adds to the predictor."""
-    slope = working_slope * rest.__array_namespace__().exp(rest[..., -1, None, None])
-    return slope, slope * rest[..., -2, None, None]
+        count = self.labels.dimensions
+        shifts, scales = rest[..., -2 * count : -count], xp.exp(rest[..., -count:])
+        return xp.concatenate([coefficients, xp.stack(factor, axis=-1), shifts, scales], axis=-1)
 
 
 def _parts(items: AnyArray, latent: AnyArray) -> tuple[Values, Jacobian]:

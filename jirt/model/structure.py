@@ -5,40 +5,84 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Family
 from jirt.latent.path import Path
-from jirt.numerics.arrays import AnyArray
+from jirt.numerics.arrays import AnyArray, Bools
 from jirt.numerics.batched import apply
 
 
-class Group(NamedTuple):
-    """Adjacent items of one family."""
+class Run(NamedTuple):
+    """Adjacent items of a group that load on the same traits."""
 
-    family: Family
     start: int
     stop: int
-    width: int  # the most parameters that one of them has, beside its slope
-    categories: int
+    traits: tuple[int, ...]
+
+
+class Group(NamedTuple):
+    """Adjacent items that one family serves."""
+
+    family: Family
+    runs: tuple[Run, ...]
+    width: int  # the most parameters and constants that one of them has, beside its slopes
+    categories: int  # the most that one has; 0 for measurements
+    dimensions: int  # how many traits the model has
+    measured: int  # how many items before it are measurements
+
+    @property
+    def start(self) -> int:
+        return self.runs[0].start
+
+    @property
+    def stop(self) -> int:
+        return self.runs[-1].stop
 
     @property
     def rows(self) -> slice:
         return slice(self.start, self.stop)
 
+    @property
+    def is_crossed(self) -> bool:
+        """Whether its items have several slopes each. If not, each has one."""
+        return len(self.runs[0].traits) > 1
+
+    @property
+    def loads(self) -> Bools:
+        """[item, trait]"""
+        rows = [[trait in run.traits for trait in range(self.dimensions)] for run in self.runs]
+        return np.repeat(rows, [run.stop - run.start for run in self.runs], axis=0)
+
+    def only(self, run: Run) -> "Group":
+        return self._replace(runs=(run,), measured=self.measured + run.start - self.start)
+
     def params(self, items: AnyArray) -> AnyArray:
         """The family's part of an array shaped like `Values.items`."""
-        return items[..., self.rows, 1 : 1 + self.width]
+        return items[..., self.rows, self.dimensions : self.dimensions + self.width]
 
     def slopes(self, items: AnyArray) -> AnyArray:
-        return items[..., self.rows, :1]
+        return items[..., self.rows, : self.dimensions]
+
+    def summed(self, items: AnyArray) -> AnyArray:
+        """[..., item, 1]: each item's slope, or the sum of its slopes."""
+        if self.dimensions == 1:
+            return self.slopes(items)
+        return items.__array_namespace__().where(self.loads, self.slopes(items), 0).sum(-1, keepdims=True)
+
+    def answers(self, block: Block) -> Array:
+        """As the family takes them. Missing ones have a harmless value."""
+        if self.categories:
+            return jnp.maximum(block.answers[self.rows], 0)
+        return block.measurements[self.measured : self.measured + self.stop - self.start]
 
 
 class Values(NamedTuple):
-    """Items see the working trait, scale * (trait + shift), which stays near standard whatever the user's scale."""
+    """Items see the working traits, scale * (trait + shift), which stay near standard whatever the user's scale."""
 
-    items: AnyArray  # [item, slope and parameters]
+    items: AnyArray  # [item, a slope for each trait and then the family's parameters]
     latent: AnyArray  # see Latent
 
 
@@ -47,8 +91,8 @@ class Latent(NamedTuple):
 
     coefficients: AnyArray  # of the means; for a log parameter, of its logarithm's
     factor: AnyArray  # [effect, effect]: the Cholesky factor of the random effects' covariance
-    shift: AnyArray
-    scale: AnyArray
+    shift: AnyArray  # [trait]
+    scale: AnyArray  # [trait]
 
 
 @dataclass(frozen=True)
@@ -58,22 +102,38 @@ class Structure:
     logs: tuple[bool, ...]  # for each parameter of the path
     owners: tuple[int, ...]  # each coefficient's parameter; a parameter's first coefficient is its mean
     random: tuple[int, ...]  # each random effect's parameter
+    pairs: tuple[tuple[int, int], ...]  # the effects that may correlate, the later first
+    ranks: tuple[tuple[int, ...], ...]  # for each trait its parameters, first those likeliest to set its level
+    specifics: tuple[int, ...]  # the traits whose items all load on one wider trait as well
 
     @property
-    def by_rank(self) -> list[int]:
-        """The parameters, first those likeliest to set the trait's level."""
-        names = self.path.names
-        return sorted(range(len(names)), key=lambda k: (names[k] != "baseline", k not in self.random))
+    def dimensions(self) -> int:
+        return self.path.size
 
     @property
-    def main_effect(self) -> int:
-        """The random effect likeliest to set the trait's spread."""
-        return self.random.index(next(k for k in self.by_rank if k in self.random))
+    def tail(self) -> int:
+        """How many of the values, and of the coordinates, are the working traits' shifts and scales. They come last."""
+        return 2 * self.path.size
+
+    @property
+    def levels(self) -> list[int]:
+        """For each trait, the parameter likeliest to set its level."""
+        return [own[0] for own in self.ranks]
+
+    @property
+    def main_effects(self) -> list[int]:
+        """For each trait, the random effect likeliest to set its spread."""
+        return [self.random.index(next(k for k in own if k in self.random)) for own in self.ranks]
+
+    @property
+    def homes(self) -> list[int]:
+        """For each parameter, the first trait that it moves."""
+        return [traits[0] for traits in self.path.moves]
 
     def unpack(self, latent: AnyArray) -> Latent:
-        count, effects = len(self.owners), len(self.random)
-        factor = latent[count:-2].reshape(effects, effects, *latent.shape[1:])
-        return Latent(latent[:count], factor, latent[-2], latent[-1])
+        count, effects, tail = len(self.owners), len(self.random), self.tail
+        factor = latent[count:-tail].reshape(effects, effects, *latent.shape[1:])
+        return Latent(latent[:count], factor, latent[-tail : -tail // 2], latent[-tail // 2 :])
 
     def means(self, coefficients: AnyArray, design: AnyArray) -> list[AnyArray]:
         """Each parameter's mean for each subject, or its logarithm's. Both arguments end in a subject axis."""

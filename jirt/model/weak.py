@@ -1,11 +1,16 @@
-"""The ready set of weak priors. They take their units from the design and the fixed values, never from the answers."""
+"""The ready set of weak priors. They take their units from the design and the fixed values. Answers have a say only
+where they have units of their own.
+"""
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jirt.data.blocks import Study
+from jirt.items.family import ItemParameter
+from jirt.model.identify import landmarks
 from jirt.model.keys import Keyed
 from jirt.model.labels import Labels
 from jirt.model.probe import Typical
@@ -23,11 +28,12 @@ def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) 
     from numpyro import distributions as dist
 
     structure, logs = labels.structure, np.array(labels.structure.logs)
-    level, (centre, spread) = structure.by_rank[0], _trait_scale(labels, pinned, typical)
+    levels, homes = structure.levels, structure.homes
+    centres, spreads = np.array([_trait_scale(labels, pinned, typical, trait) for trait in range(len(levels))]).T
     # A parameter that acts much as others do, or whose covariates are far from 0, needs more room.
     units = np.ones(len(logs))
     units[~logs] = _leverage(typical.products[np.ix_(~logs, ~logs)] / len(study.times))
-    widths = np.where(logs, 1, _WIDE * spread * units)
+    widths = np.where(logs, 1, _WIDE * spreads[homes] * units)
     designs = np.split(study.design, labels.means[1:] - labels.edge)
     leverage = np.concatenate([_leverage(design @ design.T / design.shape[1]) for design in designs])
 
@@ -40,41 +46,75 @@ def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) 
         if slot in labels.log_means:
             give(slot, dist.LogNormal(_rounded(typical.means[k]), _rounded(1.5 * room)))
         else:
-            mean = (typical.means[k] or centre * (k == level)) if slot in labels.means else 0
+            mean = (typical.means[k] or centres[homes[k]] * (k in levels)) if slot in labels.means else 0
             give(slot, dist.Normal(_rounded(mean), _rounded(widths[k] * room)))
     for slot, k in zip(labels.sds, structure.random, strict=True):
         give(slot, dist.HalfNormal(_rounded(widths[k])))
-    with_ends = dist.transforms.AffineTransform(-1.0, 2.0, domain=dist.constraints.unit_interval)
-    correlation = Keyed("corr", dist.TransformedDistribution(dist.Beta(2.0, 2.0), with_ends), weak=True)
+    correlation = Keyed("corr", _within_limits(ItemParameter(lower=-1, upper=1), dist, 1), weak=True)
     priors |= dict.fromkeys(labels.correlations.tolist(), correlation)
 
     # Many narrow priors would together outweigh the subjects on the origin of the trait.
-    reach = leverage[labels.means[level] - labels.edge] * units[level] / typical.units[level] + abs(centre) / spread
-    first = dist.Normal(0.0, _rounded(max(5, math.sqrt(len(labels.items))) * (1 if logs[level] else reach)))
-    by_kind = {
-        "a": Keyed("a", None, weak=True),
-        "c": Keyed("c", dist.Beta(2.0, 8.0), weak=True),
-        "d": Keyed("d", dist.Beta(8.0, 2.0), weak=True),
-    }
-    cuts = (
-        Keyed("first intercepts", first, weak=True),
-        Keyed("log gaps between intercepts", dist.Normal(0.0, 1.5), True, True),
+    far = (
+        leverage[labels.means[levels] - labels.edge] * units[levels] / typical.units[levels] + np.abs(centres) / spreads
     )
-    for slot in np.flatnonzero(labels.exists[: labels.edge]).tolist():
-        priors[slot] = cuts[slot % labels.width > 1] if labels.cuts[slot] else by_kind[labels.kinds[slot]]
-    return Weak(priors, _rounded(_WIDE / spread))
+    reach = max(5, math.sqrt(len(labels.items))) * float(np.where(logs[levels], 1, far).max())
+    is_shared = np.array([family.noise is not None for family in labels.families])
+    made: dict[tuple[object, ...], Keyed] = {}
+    for one, slots in labels.declared:
+        for slot in slots.tolist():
+            item, column = divmod(slot, labels.width)
+            kind, centre, unit = (
+                str(labels.kinds[slot]),
+                _rounded(labels.centres[item], 6),
+                _rounded(labels.units[item]),
+            )
+            trait = column if kind == "a" else int(labels.loads[item].argmax())
+            facts = (one, kind, centre, unit, trait, column > labels.dimensions, is_shared[item])
+            if facts not in made:
+                key = labels.names[slot] if (centre, unit) != (0, 1) else kind
+                if kind == "a" and is_shared[item]:
+                    made[facts] = Keyed(kind, None, weak=True)
+                elif one.role == "slope":
+                    key = "other a" if key == "a" and is_shared.any() else key
+                    made[facts] = Keyed(key, dist.Normal(0.0, _rounded(_WIDE * unit / spreads[trait])), weak=True)
+                elif one.role == "cut" and column > labels.dimensions:
+                    made[facts] = Keyed("log gaps between intercepts", dist.Normal(0.0, 1.5), True, True)
+                elif one.role == "shape":
+                    made[facts] = Keyed(key, (one.weak or partial(_within_limits, one))(dist, unit), weak=True)
+                else:
+                    key = "first intercepts" if one.role == "cut" else "intercepts" if key == kind else key
+                    made[facts] = Keyed(key, dist.Normal(centre, _rounded(reach * unit)), weak=True)
+            priors[slot] = made[facts]
+    return Weak(priors, _rounded(_WIDE / spreads[labels.loads[is_shared].any(0) | ~is_shared.any()].min()))
 
 
-def _trait_scale(labels: Labels, pinned: Floats, typical: Typical) -> tuple[float, float]:
-    """Roughly the trait's mean and SD, from whatever sets its scale."""
-    structure, rows = labels.structure, labels.item_rows(pinned)
-    marks = np.concatenate([group.family.landmarks(group.params(rows)) for group in structure.groups])
-    slopes = np.abs(rows[np.nan_to_num(rows[:, 0]) != 0, 0])
-    mean, sd = pinned[labels.means[structure.by_rank[0]]], pinned[labels.sds[structure.main_effect]]
+def _within_limits(one: ItemParameter, dist: Any, unit: float) -> Any:
+    """For a parameter of which nothing is known but its limits and a start."""
+    if math.isinf(one.lower) and math.isinf(one.upper):
+        return dist.Normal(float(one.init), _WIDE * max(abs(one.init), 1.0))
+    if math.isfinite(one.upper - one.lower):
+        base, origin, step = dist.Beta(2.0, 2.0), one.lower, one.upper - one.lower
+    else:
+        origin, step = (one.lower, 1) if math.isfinite(one.lower) else (one.upper, -1)
+        base = dist.LogNormal(_rounded(math.log(abs(one.init - origin) * unit)), 1.5)
+    shift = dist.transforms.AffineTransform(float(origin), float(step), domain=base.support)
+    return base if (origin, step) == (0, 1) else dist.TransformedDistribution(base, shift)
+
+
+def _trait_scale(labels: Labels, pinned: Floats, typical: Typical, trait: int) -> tuple[float, float]:
+    """Roughly a trait's mean and SD, from whatever sets its scale."""
+    structure, slopes = labels.structure, np.nan_to_num(labels.item_slopes(pinned)[:, trait])
+    items, marks = landmarks(labels, pinned)
+    items, marks = items[labels.loads[items, trait]], marks[labels.loads[items, trait]]
+    scaled = (labels.centres[items] != 0) & (slopes[items] != 0)
+    intercepts = labels.item_rows(pinned)[items[scaled], labels.dimensions]
+    marks[scaled] = (labels.centres[items[scaled]] - intercepts) / slopes[items[scaled]]
+    steepness, main = np.abs(slopes / labels.units)[slopes != 0], structure.main_effects[trait]
+    mean, sd = pinned[labels.means[structure.levels[trait]]], pinned[labels.sds[main]]
     centre = mean if np.isfinite(mean) else np.median(marks) if len(marks) else 0
     if sd > 0:
-        return float(centre), float(sd / typical.units[structure.random[structure.main_effect]])
-    return float(centre), float(1 / np.median(slopes) if len(slopes) else (len(marks) and marks.std()) or 1)
+        return float(centre), float(sd / typical.units[structure.random[main]])
+    return float(centre), float(1 / np.median(steepness) if len(steepness) else (len(marks) and marks.std()) or 1)
 
 
 def _leverage(products: Floats) -> Floats:
@@ -84,6 +124,6 @@ def _leverage(products: Floats) -> Floats:
     return np.sqrt(np.maximum(inverse.diagonal(), 1)) / lengths
 
 
-def _rounded(value: float) -> float:
-    """To the two digits that are printed."""
-    return float(f"{value:.2g}")
+def _rounded(value: float, digits: int = 2) -> float:
+    """To the digits that are printed."""
+    return float(f"{value:.{digits}g}")

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 Matrices = Float[Array, "n n batch"]
 Vectors = Float[Array, "n batch"]
+_UNROLLED = 4  # rows; beyond, a step for each entry takes too long to compile
 
 
 def slopes_of(function: Callable[[Array], Any], x: Float[Array, "n ..."]) -> tuple[Any, Any]:
@@ -32,6 +33,10 @@ def apply(matrix: Matrices, vector: Vectors) -> Vectors:
     return (matrix * vector[None]).sum(1)
 
 
+def product(left: Matrices, right: Matrices) -> Matrices:
+    return (left[:, :, None] * right[None]).sum(1)
+
+
 def solve(root: Matrices, vector: Vectors) -> Vectors:
     """Multiply by the inverse whose square root came from `inverse_root`."""
     return apply(root, apply(root.swapaxes(0, 1), vector))
@@ -43,6 +48,8 @@ def inverse_root(matrix: Matrices, pivot: Callable[[Array], Array] = lambda p: p
     `pivot` may change each Cholesky pivot, to get a usable factor from an indefinite matrix.
     """
     size = len(matrix)
+    if size > _UNROLLED:
+        return _by_columns(matrix, pivot)
     lower: dict[tuple[int, int], Array] = {}
     root: dict[tuple[int, int], Array] = {}
     for i in range(size):
@@ -53,3 +60,15 @@ def inverse_root(matrix: Matrices, pivot: Callable[[Array], Array] = lambda p: p
             root[j, i] = -root[i, i] * sum(lower[i, k] * root[j, k] for k in range(j, i))
     zero = jnp.zeros_like(root[0, 0])
     return jnp.stack([root.get((i, j), zero) for i in range(size) for j in range(size)]).reshape(matrix.shape)
+
+
+def _by_columns(matrix: Matrices, pivot: Callable[[Array], Array]) -> Matrices:
+    """Gaussian elimination of the matrix beside the identity, which it turns into the inverse Cholesky factor."""
+    size, places = len(matrix), np.arange(len(matrix))[:, None, None]
+
+    def eliminate(both: Array, k: Array) -> tuple[Array, None]:
+        row = both[k] / jnp.sqrt(pivot(both[k, k]))[None]
+        return jnp.where(places == k, row[None], both - jnp.where(places > k, row[:size, None], 0) * row[None]), None
+
+    identity = jnp.broadcast_to(np.eye(size)[..., None], matrix.shape)
+    return jax.lax.scan(eliminate, jnp.hstack([matrix, identity]), jnp.arange(size))[0][:, size:].swapaxes(0, 1)

@@ -11,6 +11,7 @@ from jirt.errors import ModelError
 
 _TITLES = {
     "probability": "probability",
+    "mean": "expected answer",
     "score": "expected total score",
     "information": "information",
     "sem": "standard error of measurement",
@@ -35,21 +36,23 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
     from matplotlib import pyplot
 
     value = next(name for name in _TITLES if name in table)
-    panels = list(table.groupby("item", sort=False)) if "item" in table else [("", table)]
+    keys = [name for name in ("item", "along") if name in table]
+    panels = [rows for _, rows in table.groupby(keys, sort=False)] if keys else [table]
     if not len(table) or (axes is None and len(panels) > _MOST_PANELS):
         raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {len(panels):,}. Choose some with items=.")
     if axes is None:
         columns = math.ceil(len(panels) / math.ceil(len(panels) / (_IN_A_ROW + (len(panels) > 4))))
         rows = math.ceil(len(panels) / columns)
         size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if len(panels) > 1 else (5.5, 3.7)
-        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=True, layout="constrained")
+        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=value != "mean", layout="constrained")
         for spare in np.ravel(axes)[len(panels) :]:
             figure.delaxes(spare)
     if (axes := np.ravel(axes)).size < len(panels):
         raise ModelError(f"{len(panels)} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
-    for (item, rows_of_item), ax in zip(panels, axes, strict=False):
+    for panel, ax in zip(panels, axes, strict=False):
+        item = panel["item"].iloc[0] if "item" in table else ""
         sign = "=" if "category" in table else "≤" if item in table.attrs.get("reversed", ()) else "≥"
-        _panel(ax, rows_of_item, value, sign)
+        _panel(ax, panel, value, sign)
         ax.set_title(str(item), fontsize="medium", parse_math=False)
     return axes[0].figure
 
@@ -72,10 +75,11 @@ def _panel(ax: Any, table: pd.DataFrame, value: str, sign: str) -> None:
         )
     for k, (_, curve) in enumerate(curves if "truth" in table else []):
         ax.plot(curve["trait"], curve["truth"], "k--", linewidth=0.9, label=None if k else "truth")
-    ax.set(xlabel="trait", xmargin=0)
+    ax.set_xlabel(table["along"].iloc[0] if "along" in table else "trait", parse_math=False)
+    ax.set_xmargin(0)
     if value == "probability":
         ax.set_ylim(-0.02, 1.02)
-    elif value != "score":
+    elif value not in ("mean", "score"):
         # The standard error grows without limit where the items say nothing.
         ax.set_ylim(0, min(ax.get_ylim()[1], 6 * table[value].min()) if value == "sem" else None, auto=value != "sem")
     if (place := ax.get_subplotspec()) is None or place.is_first_col():

@@ -35,13 +35,15 @@ def mixing(sample: Sample, summary: pd.DataFrame) -> str:
 
 
 def failures(sample: Sample, summary: pd.DataFrame, slopes: Floats) -> list[str]:
-    """`summary` has the free parameters, and `slopes` is [chain, draw, item]."""
+    """`summary` has the free parameters, and `slopes` is [chain, draw, item, trait]."""
     said, plan = [], sample.plan
-    turned = slopes @ np.sign(sample.mode.point.marginal.values.items[:, 0]) < 0
+    labels = sample.shape.space.labels
+    at_mode = sample.mode.point.marginal.values.items[:, : labels.dimensions] / labels.units[:, None] ** 2
+    turned = (np.einsum("cdjt,jt->cdt", slopes, at_mode) < 0).any(-1)
     if turned.mean() > 0.005:
         chains = np.flatnonzero(turned.mean(1) > 0.005) + 1
         said.append(
-            f"In {turned.mean():.0%} of the draws (chain{'s' * (len(chains) > 1)} {listing(chains)}) the trait runs "
+            f"In {turned.mean():.0%} of the draws (chain{'s' * (len(chains) > 1)} {listing(chains)}) a trait runs "
             "the other way. Changing the signs of the trait and the slopes together fits as well, and summaries mix "
             "the two mirror images. Give the slope of a reliable item a positive prior, such as LogNormal(0, 1)."
         )
@@ -77,7 +79,7 @@ def cautions(sample: Sample, slopes: Floats) -> list[str]:
         f"{deepest:.0%} of the transitions stopped at the longest path allowed, which costs time but not accuracy. "
         "Some parameters are barely identified: narrower priors would help."
     ] * bool(deepest > 0.05)
-    has_ratio = labels.item_rows(labels.of_kind("b") & sample.shape.prior.weak).any(1)
+    has_ratio = labels.item_rows(labels.difficulties & sample.shape.prior.weak).any(1)
     if unsure := np.flatnonzero(has_ratio & (np.abs((slopes > 0).mean(0) - 0.5) < 0.499)).tolist():
         said.append(
             f"The slopes of {listing(labels.items[j] for j in unsure)} may be 0, so the means and SDs of their b, "

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jirt.errors import counted
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Bools
 from jirt.present.page import Table
 
-_LISTED, _ITEMS, _COLUMNS = 24, 30, 7  # the most item parameters to list in full; the most items and columns to show
+_LISTED, _ITEMS, _COLUMNS = 24, 30, 6  # the most item parameters to list in full; the most items and columns to show
 
 
 def estimate_tables(problem: Problem, summary: pd.DataFrame) -> list[Table]:
@@ -28,7 +27,9 @@ def estimate_tables(problem: Problem, summary: pd.DataFrame) -> list[Table]:
     table = Table(["", "estimate", "se", "2.5%", "97.5%"], rows)
     if len(listed) == len(summary):
         return [table]
-    return [table] * bool((listed["note"] != "fixed").any()) + [_item_table(problem, summary, "Estimate (se)")]
+    if labels.dimensions > 1:  # the pins are among the facts above
+        table = table._replace(rows=[row for row in rows if row[2] != "fixed"])
+    return [table] * bool((listed["note"] != "fixed").any()) + _item_tables(problem, summary, "Estimate (se)")
 
 
 def draw_tables(problem: Problem, summary: pd.DataFrame, estimated: Bools) -> list[Table]:
@@ -43,32 +44,37 @@ def draw_tables(problem: Problem, summary: pd.DataFrame, estimated: Bools) -> li
         rows.append([str(label), *values, *(format(row[name], style) for name, style in mixing.items())])
     tables = [Table(["", "mean", "sd", "2.5%", "50%", "97.5%", *mixing], rows)] * bool(rows)
     brief = summary[["mean", "sd", "lower", "upper"]].assign(note=np.where(free, "", "fixed"))
-    return tables if is_short else [*tables, _item_table(problem, brief, "Mean (sd)")]
+    return tables if is_short else tables + _item_tables(problem, brief, "Mean (sd)")
 
 
-def _item_table(problem: Problem, summary: pd.DataFrame, cells_are: str) -> Table:
-    """A row an item."""
-    labels, order = problem.labels, problem.encoding.table_order
-    width = min(labels.width, _COLUMNS)
-    names = [labels.names[j * labels.width :][:width] for j in order[:_ITEMS]]
-    rows = []
-    for j, own in zip(order, names, strict=False):
-        values = summary.loc[[name for name in own if name]]
-        cells = [
-            f"{v:.3f} ({'fixed' if note == 'fixed' else '-' if note else format(se, '.3f')})"
-            for v, se, _, _, note in values.to_numpy()
+def _item_tables(problem: Problem, summary: pd.DataFrame, cells_are: str) -> list[Table]:
+    """A row an item, and a table for each set of families whose parameters have the same names."""
+    labels, sets = problem.labels, dict[tuple[str, ...], list[int]]()
+    for item in problem.encoding.table_order:
+        sets.setdefault(tuple(labels.families[item].kinds), []).append(item)
+    tables, left = [], set[str]()
+    for items in sets.values():
+        rows = np.array(labels.names[: labels.edge]).reshape(-1, labels.width)[items[:_ITEMS]]
+        used = np.flatnonzero((rows != "").any(0))
+        shown = used[: (used < labels.dimensions).sum() + _COLUMNS]
+        left |= {word for word, more in [("items", len(items) > _ITEMS), ("columns", len(used) > len(shown))] if more}
+        header = [f"a[{labels.traits[k]}]" if labels.traits else "a" for k in shown[shown < labels.dimensions]]
+        kinds = ["/".join(dict.fromkeys(n.partition("[")[0] for n in rows[:, k] if n)) for k in used[len(header) :]]
+        header += [
+            f"{kind}{kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind for k, kind in enumerate(kinds)
         ]
-        rows.append([labels.items[j], *cells, *[""] * (width - len(cells))])
-    header = ["item"]
-    for k in range(width):
-        kinds = dict.fromkeys(own[k].partition("[")[0] for own in names if own[k])
-        header.append("/".join(kinds) + (str(k) if k and labels.width > 2 and kinds else ""))
-    left = [counted(len(order) - _ITEMS, "more item")] * (len(order) > _ITEMS) + ["more cut-offs"] * (
-        labels.width > width
-    )
-    return Table(
-        header, rows, f"{cells_are}. The summary has {', '.join(left) + ' and ' if left else ''}the intervals."
-    )
+        cells = [
+            [labels.items[item], *(name and _brief(*summary.loc[name]) for name in names)]
+            for item, names in zip(items, rows[:, shown].tolist(), strict=False)
+        ]
+        tables.append(Table(["item", *header[: len(shown)]], cells))
+    more = f"more {' and '.join(sorted(left))}, and " * bool(left)
+    return [*tables[:-1], tables[-1]._replace(footnote=f"{cells_are}. The summary has {more}the intervals.")]
+
+
+def _brief(value: float, error: float, lower: float, upper: float, note: str) -> str:
+    digits = 3 if note or 0.002 < error < 10 else _decimals(value, error)
+    return f"{value:.{digits}f} ({'fixed' if note == 'fixed' else '-' if note else format(error, f'.{digits}f')})"
 
 
 def _decimals(estimate: float, se: float) -> int:

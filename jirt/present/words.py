@@ -1,16 +1,18 @@
 """A fit in words: what was fitted, how it went, and what needs attention."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from jirt.errors import counted, listing
 from jirt.inference.estimate import LARGEST_MOVE, Estimate
+from jirt.inference.rough import factored, majority
 from jirt.inference.scoring import STEEPEST
-from jirt.inference.start import majority, rough_loadings
 from jirt.inference.uncertainty import bounds
-from jirt.likelihood.accuracy import Settled, tolerance
+from jirt.likelihood.accuracy import Settled
+from jirt.likelihood.ladder import tolerance
 from jirt.model.distributions import describe
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
@@ -29,14 +31,30 @@ def sizes(problem: Problem) -> str:
 
 
 def items(problem: Problem) -> str:
-    return "; ".join(f"{g.stop - g.start:,} {g.family.describe(g.categories)}" for g in problem.structure.groups)
+    labels, groups = problem.labels, problem.structure.groups
+    counts = Counter(family.describe(g.categories) for g in groups for family in labels.families[g.rows])
+    said = [f"{count:,} {words}" for words, count in counts.items()]
+    return "; ".join(said[:12] + [f"{len(said) - 12} more kinds"] * (len(said) > 12))
 
 
 def trait(problem: Problem) -> str:
-    latent = problem.model.latent
-    random = [problem.structure.path.names[k] for k in problem.structure.random]
-    relation = "" if len(random) == 1 else " (correlated)" if latent.correlated else " (independent)"
-    return f"{latent.describe()}; random effects on {', '.join(random)}{relation}"
+    labels, structure, trajectories = problem.labels, problem.structure, problem.model.traits.trajectories
+    random = [structure.path.names[k] for k in structure.random]
+    every = len(random) * (len(random) - 1) // 2
+    relation = "independent" if not labels.pairs else "correlated" if len(labels.pairs) == every else "some correlated"
+    courses = [trajectory.describe() for trajectory in trajectories]
+    if not labels.traits:
+        return f"{courses[0]}; random effects on {', '.join(random)}" + f" ({relation})" * bool(every)
+    is_alike, said = len(set(courses)) == 1, []
+    for k, (name, size) in enumerate(zip(labels.traits, labels.loads.sum(0), strict=True)):
+        course = "" if is_alike else f": {courses[k]}"
+        said.append(f"{name} ({counted(size, 'item')}{', specific' * (k in structure.specifics)}{course})")
+    if isinstance(problem.model.loadings, int):
+        said = [f"{len(said)} explored" + ", with an oblimin rotation" * (problem.rotation is not None)]
+    return (
+        f"{', '.join(said)}; {f'{courses[0]}; ' * is_alike}{counted(len(random), 'random effect')}"
+        + f" ({relation})" * bool(every)
+    )
 
 
 def constraints(problem: Problem, space: Space) -> str:
@@ -45,8 +63,13 @@ def constraints(problem: Problem, space: Space) -> str:
     def values(chosen: Bools) -> str:
         return listing((f"{name} = {space.pinned[labels.slots[name]]:g}" for name in labels.named(chosen)), 4)
 
-    by_scale, by_model = values(held & np.isnan(problem.fixed)), values(~np.isnan(problem.fixed))
-    return "; ".join([f'{by_scale} (scale "{problem.model.scale}")'] * bool(by_scale) + [by_model] * bool(by_model))
+    turned = np.zeros(len(held), bool) if problem.rotation is None else ~np.isnan(problem.rotation)
+    parts = [
+        (held & np.isnan(problem.fixed) & ~turned, f' (scale "{problem.model.scale}")'),
+        (turned, " (rotation)"),
+        (~np.isnan(problem.fixed), ""),
+    ]
+    return "; ".join(values(chosen) + why for chosen, why in parts if chosen.any())
 
 
 def priors(prior: Prior | None, weak: bool) -> str:
@@ -63,7 +86,7 @@ def integration(estimate: Estimate) -> str:
     rule, final = estimate.point.marginal.rule, estimate.final
     if estimate.move is None or math.isinf(final.error):
         return f"{rule}; its error was not measured"
-    finer = "" if final.marginal.rule == rule else f" with {final.marginal.rule.nodes} nodes"
+    finer = "" if final.marginal.rule == rule else f" with {final.marginal.rule.nodes:,} nodes"
     return (
         f"{rule}; refining moved no estimate by more than {rounded_up(estimate.move)} SE, "
         f"and the log-likelihood{finer} is within {rounded_up(final.error)}"
@@ -77,7 +100,7 @@ def rounded_up(error: float) -> str:
 
 
 def inaccuracy(problem: Problem, settled: Settled) -> list[str]:
-    if settled.error <= tolerance(problem):
+    if settled.error <= tolerance(problem, settled.marginal.rule):
         return []
     error = (
         f"may be off by {rounded_up(settled.error)}"
@@ -92,16 +115,17 @@ def failures(estimate: Estimate) -> list[str]:
     point, said = estimate.point, []
     labels = point.objective.problem.labels
     if estimate.failure:
-        pull = (np.abs(point.gradient) * point.scoring.moving / np.sqrt(point.scoring.matrix.diagonal() + 1e-100))[:-2]
+        pull = np.abs(point.gradient) * point.scoring.moving / np.sqrt(point.scoring.matrix.diagonal() + 1e-100)
+        pull = pull[: -labels.tail]
         names = [labels.names[slot] for slot in np.argsort(-pull)[:4] if pull[slot] > pull.max() / 3]
         said.append(
             f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
             f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
         )
     idle = (point.scoring.matrix.diagonal() < 1e-20) & np.isinf(point.scoring.caps) & point.objective.space.free
-    if idle[:-2].any():
+    if names := labels.named(idle[: -labels.tail]):
         said.append(
-            f"The fit stalled where the likelihood does not depend on {listing(labels.named(idle[:-2]))}, which need "
+            f"The fit stalled where the likelihood does not depend on {listing(names)}, which need "
             "not be a maximum. Try other values in init=, and log=True for parameters that must be positive."
         )
     if estimate.move is not None and not estimate.move <= LARGEST_MOVE:
@@ -121,7 +145,7 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
     if estimate.move is not None:
         said += inaccuracy(problem, estimate.final)
     if limits.steep.any():
-        steep = [labels.names[j * labels.width] for j in np.flatnonzero(labels.item_rows(limits.steep)[:, 0])]
+        steep = [labels.names[slot] for slot in labels.slopes[limits.steep[labels.slopes]]]
         said.append(
             f"On a bound: {listing(steep)} ({STEEPEST:g} or more for each SD of the trait). The trait separates "
             "these items' answers perfectly, so they have no finite estimate and no interval. "
@@ -130,9 +154,9 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
     space, unexplained = estimate.point.objective.space, limits.edge.copy()
     for slots, advice in [
         (np.flatnonzero(space.is_confined), "The data pull it to the end of its prior's support."),
-        (np.flatnonzero(labels.of_kind("c", "d")), "The data show no guessing or slipping there; a prior would help."),
+        *((slots, one.at_limit) for one, slots in labels.declared if one.role == "shape"),
         (labels.sds, "An SD near 0 suggests Shared(); a huge one, that an item with a fixed slope has no noise."),
-        (labels.correlations, "The random effects' covariance matrix is singular: try one of them fewer."),
+        (labels.correlations, "The random effects' covariance matrix is singular: try one effect or trait fewer."),
         (labels.log_means, "The data pull it towards 0 or infinity. With log=True it cannot be negative."),
         (np.arange(labels.edge), "Too few answers fall in some categories."),
     ]:
@@ -145,16 +169,23 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
 
 def directions(problem: Problem, space: Space, estimates: Floats) -> list[str]:
     """Items that run the other way, or would if they could."""
-    labels, slopes = problem.labels, estimates[problem.labels.slopes]
-    falling = [labels.items[j] for j in np.flatnonzero(slopes < 0)]
-    said = [f"Items that fall as the trait rises: {listing(falling)}."] * (0 < len(falling) < len(slopes))
-    if len(slopes) > 2 and (held := (~space.estimated | space.is_confined)[labels.slopes]).any():
-        agreement = rough_loadings(problem.study.answers, problem.counts) * np.sign(slopes)
-        if against := np.flatnonzero(held & (agreement * majority(agreement) < -0.25)).tolist():
-            said.append(
-                "Items that run against the others, though fixed values or priors hold the sign of their slopes: "
-                f"{listing(labels.items[j] for j in against)}. Name them in reverse=."
-            )
+    labels, said = problem.labels, list[str]()
+    if isinstance(problem.model.loadings, int):
+        return said
+    slopes = np.where(labels.loads & labels.is_ordered[:, None], labels.item_slopes(estimates), 0)
+    held = labels.item_slopes(~space.estimated | space.is_confined) & (slopes != 0)
+    agreement = (
+        factored(problem, labels.loads).loadings * np.sign(slopes) if len(slopes) > 2 and held.any() else 0 * slopes
+    )
+    for trait, name in enumerate([f'"{name}"' for name in labels.traits] or ["the trait"]):
+        if (slopes[:, trait] > 0).any() and (falling := np.flatnonzero(slopes[:, trait] < 0).tolist()):
+            said.append(f"Items that fall as {name} rises: {listing(labels.items[j] for j in falling)}.")
+    against = held & (agreement * [majority(own) for own in agreement.T] < -0.25)
+    if items := np.flatnonzero(against.any(1)).tolist():
+        said.append(
+            "Items that run against the others, though fixed values or priors hold the sign of their slopes: "
+            f"{listing(labels.items[j] for j in items)}. Name them in reverse=."
+        )
     return said
 
 

@@ -8,26 +8,28 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.curves import Beliefs, Kind, curve_table, usual_traits
+from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
 from jirt.data.source import matching
-from jirt.errors import ModelError, one_of
+from jirt.errors import ModelError, listing, one_of
 from jirt.items.family import Form
 from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
 from jirt.model.space import Space
-from jirt.numerics.arrays import AnyArray, Floats
+from jirt.numerics.arrays import AnyArray, Floats, Ints
 from jirt.present import words
 from jirt.present.curve_plots import Curves
 from jirt.present.page import Page
 
 Items = str | Sequence[str] | None
+_MOST_CATEGORIES = 15  # that are worth a curve each
 Derivation = Callable[["pd.Series[float]"], Any]
 
 
 class Result(ABC):
     """Curves take `items` (names or patterns; by default all), the `traits` to evaluate at, the `level` of the
-    pointwise band, and `truth`: parameters by label whose curves to add.
+    pointwise band, and `truth`: parameters by label whose curves to add. With several traits, curves run
+    `along` each in turn for the items that load on it, or along the one named, with the others at their means.
     """
 
     def __init__(self, problem: Problem, space: Space, prior: Prior | None) -> None:
@@ -62,23 +64,40 @@ class Result(ABC):
         self,
         items: Items = None,
         *,
-        kind: Literal["category", "cumulative"] = "category",
+        kind: Literal["category", "cumulative", "mean"] | None = None,
+        along: str | None = None,
         traits: Any = None,
         level: float = 0.95,
         truth: Any = None,
     ) -> Curves:
-        """Item characteristic curves: the probability of each category, or of at least that category."""
-        return self._curves(one_of("kind", kind, "category", "cumulative"), items, traits, level, truth)
+        """Item characteristic curves: the probability of each category, or of at least that category, or the mean
+        answer. The default is the first, unless some item has a wide range of answers.
+        """
+        categories = self._labels.categories[self._chosen_items(items)]
+        kind = kind or ("category" if ((categories > 0) & (categories <= _MOST_CATEGORIES)).all() else "mean")
+        if one_of("kind", kind, "category", "cumulative", "mean") != "mean" and not categories.all():
+            names = listing(self._labels.items[j] for j in self._chosen_items(items)[categories == 0])
+            raise ModelError(f'Measurements have no categories: {names}. Use kind="mean", or choose other items.')
+        return self._curves(kind, items, along, traits, level, truth)
 
-    def tcc(self, items: Items = None, *, traits: Any = None, level: float = 0.95, truth: Any = None) -> Curves:
+    def tcc(
+        self,
+        items: Items = None,
+        *,
+        along: str | None = None,
+        traits: Any = None,
+        level: float = 0.95,
+        truth: Any = None,
+    ) -> Curves:
         """The test characteristic curve: the expected total score, in the data's own codes."""
-        return self._curves("score", items, traits, level, truth)
+        return self._curves("score", items, along, traits, level, truth)
 
     def information(
         self,
         items: Items = None,
         *,
         kind: Literal["test", "item", "sem"] = "test",
+        along: str | None = None,
         traits: Any = None,
         level: float = 0.95,
         truth: Any = None,
@@ -86,7 +105,7 @@ class Result(ABC):
         """Fisher information about the trait at one visit: the test's, each item's, or the standard error of
         measurement, which is the test's to the power -1/2.
         """
-        return self._curves(one_of("kind", kind, "test", "item", "sem"), items, traits, level, truth)
+        return self._curves(one_of("kind", kind, "test", "item", "sem"), items, along, traits, level, truth)
 
     def __repr__(self) -> str:
         return self._page().text()
@@ -94,16 +113,28 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         return self._page().html()
 
-    def _curves(self, kind: Kind, items: Items, traits: Any, level: float, truth: Any) -> Curves:
-        problem, names = self._problem, self._labels.items
-        band = tails(level)
-        wanted = set(names if items is None else matching(items, names, "items"))
-        points = usual_traits(problem, self._typical) if traits is None else _points(traits)
-        true = None if truth is None else problem.values_at(Given(truth, "truth"), "truth")
-        chosen = np.array([j for j, name in enumerate(names) if name in wanted])
-        if not len(chosen):
+    def _chosen_items(self, items: Items) -> Ints:
+        names = self._labels.items
+        if not (wanted := set(names if items is None else matching(items, names, "items"))):
             raise ModelError("items= is empty. Name at least one item, or leave it out for all.")
-        table = Curves(curve_table(problem, kind, chosen, points, self._beliefs, band, true))
+        return np.array([j for j, name in enumerate(names) if name in wanted])
+
+    def _curves(self, kind: Kind, items: Items, along: str | None, traits: Any, level: float, truth: Any) -> Curves:
+        problem, labels, names = self._problem, self._labels, self._labels.items
+        band, chosen, parts = tails(level), self._chosen_items(items), []
+        if along is not None and along not in labels.traits:
+            known = f"The traits are {listing(labels.traits, 12)}." if labels.traits else "Leave it out for one trait."
+            raise ModelError(f"along={along!r} is not a trait. {known}")
+        true = None if truth is None else problem.values_at(Given(truth, "truth"), "truth")
+        means, sds = trait_moments(problem, self._typical)
+        for trait in range(len(means)) if along is None else [labels.traits.index(along)]:
+            own = means[trait] + sds[trait] * np.linspace(-4, 4, 81) if traits is None else _points(traits)
+            cut = Cut(trait, np.where(np.arange(len(means))[:, None] == trait, own, means[:, None]))
+            if len(loading := chosen[labels.loads[chosen, trait]]):
+                parts.append(curve_table(problem, kind, loading, cut, self._beliefs, band, true))
+        if not parts:
+            raise ModelError(f'None of these items loads on "{along}". Choose others, or leave along= out.')
+        table = Curves(pd.concat(parts, ignore_index=True))
         if kind == "cumulative":
             ends = ((names[j], *self._labels.levels[j][:2]) for j in chosen)
             table.attrs["reversed"] = [
@@ -149,7 +180,7 @@ class Result(ABC):
         return [
             ("Data", words.sizes(problem)),
             ("Items", words.items(problem)),
-            ("Trait", words.trait(problem)),
+            ("Traits" if problem.labels.traits else "Trait", words.trait(problem)),
             ("Fixed", words.constraints(problem, self._space)),
             ("Priors", words.priors(self._prior, weak=False)),
             ("Weak priors", words.priors(self._prior, weak=True)),

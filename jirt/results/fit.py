@@ -80,7 +80,8 @@ class Fit(Result):
             spread, changed = self._uncertainty.of(values, jacobian), np.not_equal(labels.names_in(form), labels.names)
             # A converted cut-off depends on the slope too, unless it is 0.
             mixes = changed & (values != 0)
-            slope = np.where(mixes, np.arange(len(mixes)) // labels.width * labels.width, np.arange(len(mixes)))
+            slope = np.arange(len(mixes))
+            slope[mixes] = labels.leads[slope[mixes] // labels.width]
             reasons = {
                 why: (np.logical_and if why == "fixed" else np.logical_or)(own, own[slope])
                 for why, own in reasons.items()
@@ -160,9 +161,11 @@ class Fit(Result):
         point, unknown = self._estimate.point, self._labels.item_rows(self._unknown)
         with np.errstate(all="ignore"):
             draws = self._space.values(point.x + self._uncertainty.moves(_FOR_BANDS, np.random.default_rng(0)))
-        # An asymptote at its limit is as good as fixed there.
+        # An asymptote or a dispersion at its limit is as good as fixed there.
         return Beliefs(
-            draws, point.marginal.values, (unknown & ~self._labels.item_rows(self._labels.of_kind("c", "d"))).any(1)
+            draws,
+            point.marginal.values,
+            (unknown & ~self._labels.item_rows(self._labels.of_role("shape") & self._reasons["on a bound"])).any(1),
         )
 
     @cached_property

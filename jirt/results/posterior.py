@@ -40,14 +40,14 @@ class Posterior(Draws):
         super().__init__(sample.mode.point.objective.problem, space, sample.shape.prior, labelled)
         self._sample = sample
         self._free = self.summary()[space.estimated[labels.shown]]
-        self._failures = sampling_words.failures(sample, self._free, labelled[..., labels.slopes])
+        self._failures = sampling_words.failures(sample, self._free, labels.item_slopes(labelled))
         self.divergences: int = int(sample.stats["diverging"].sum())
         self.converged: bool = not self._failures
 
     @property
     def notes(self) -> list[str]:
         """What needs attention."""
-        cautions = sampling_words.cautions(self._sample, self._flat[:, self._labels.slopes])
+        cautions = sampling_words.cautions(self._sample, self._flat[:, self._labels.leads])
         return [*self._failures, *words.directions(self._problem, self._space, self._typical), *cautions]
 
     def scores(self, data: Data | None = None) -> pd.DataFrame:
@@ -59,12 +59,16 @@ class Posterior(Draws):
         return effect_table(*self._moments(data))
 
     def trait_draws(self) -> pd.DataFrame:
-        """A row for each draw, joint with that row of `draws()`, and a column for each row of `scores()`."""
+        """A row for each draw, joint with that row of `draws()`, and a column for each row of `scores()`, under
+        each trait's name if they have names.
+        """
         problem, numbers = self._problem, with_effects(self._sample)
-        traits = np.empty((len(numbers), len(self.data.subject)))
+        traits = np.empty((len(numbers), self._labels.dimensions * len(self.data.subject)))
         for row, own in zip(traits, subject_parameters(self._sample, numbers), strict=True):
-            row[:] = follow(problem.structure, problem.layout(), own).traits
-        return pd.DataFrame(traits, self._draw_index()[numbers], self.data.visits.index, copy=False)
+            row[:] = follow(problem.structure, problem.layout(), own).traits.ravel()
+        names, rows = self._labels.traits, self.data.visits.index
+        columns = pd.MultiIndex.from_product([names, rows], names=["trait", rows.name]) if names else rows
+        return pd.DataFrame(traits, self._draw_index()[numbers], columns, copy=False)
 
     def simulate(
         self, replicates: int = 100, design: Any = None, *, seed: int = 0, subjects: Literal["new", "same"] = "new"

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.likelihood.conditional import log_joint, spread
-from jirt.likelihood.grid import joint_on_grid
+from jirt.likelihood.grid import SharedNodes, logliks_on_grid
 from jirt.likelihood.reduce import sum_blocks
 from jirt.model.prior import Densities, Prior, log_density
 from jirt.model.problem import Problem
@@ -27,8 +27,9 @@ class Shape:
     def __init__(self, problem: Problem, space: Space, prior: Prior) -> None:
         self.space, self.prior, self.straight = space, prior, Straight(space, prior)
         self.structure, self.is_complete = problem.structure, problem.is_complete
-        self.free: Ints = np.flatnonzero(space.free[:-2])
-        arrays = space.labels.sizes, space.pinned, *space.limits, prior.weak
+        self.free: Ints = np.flatnonzero(space.free[: -space.labels.tail])
+        labels, constants = space.labels, map(space.labels.constants, self.structure.groups)
+        arrays = labels.sizes, labels.centres, labels.units, *constants, space.pinned, *space.limits, prior.weak
         self._key = self.structure, self.is_complete, prior.places, *(array.tobytes() for array in arrays)
         self._hash = hash(self._key)
 
@@ -44,7 +45,7 @@ class Target(NamedTuple):
     mode: AnyArray  # in straight coordinates
     knees: AnyArray
     densities: Densities
-    grid: tuple[AnyArray, AnyArray, AnyArray] | None  # None if the effects are sampled
+    grid: SharedNodes | None  # None if the effects are sampled
     stacks: list[tuple[Block, Any]]  # blocks of one shape, with their subjects' weights on a grid or else `Quadratic`s
 
 
@@ -54,8 +55,7 @@ def log_posterior(shape: Shape, target: Target, position: Float[Array, " dimensi
     if (grid := target.grid) is not None:
 
         def integrated(values: Values, _: None, fixed: tuple[Block, Array]) -> Array:
-            joint = joint_on_grid((shape.structure, shape.is_complete), values, grid, fixed[0])
-            return fixed[1] @ jax.nn.logsumexp(joint, 0)
+            return fixed[1] @ logliks_on_grid((shape.structure, shape.is_complete), values, grid, fixed[0])
 
         return log_prior + sum(sum_blocks(integrated, values, None, stack) for stack in target.stacks)
 
@@ -92,15 +92,15 @@ def _values_and_prior(shape: Shape, target: Target, u: Array) -> tuple[Values, A
     # Items do not depend on each other, nor means and SDs, so a few tangents give every derivative that matters.
     colours = np.append(np.arange(labels.edge) % labels.width, np.zeros(len(u) - labels.edge, int))
     colours[labels.correlations] = np.arange(len(labels.correlations))
-    free, estimated = space.free[:-2], space.estimated
-    tangents = (colours == np.arange(colours.max() + 1)[:, None]) & np.append(free, [False, False])
+    free, estimated = space.free[: -labels.tail], space.estimated
+    tangents = (colours == np.arange(colours.max() + 1)[:, None]) & np.append(free, np.zeros(labels.tail, bool))
     keyed, slopes, values = jax.vmap(lambda t: jax.jvp(keyed_at, (u,), (t,), has_aux=True), out_axes=(None, 0, None))(
         tangents.astype(float)
     )
     # A quantity depends only on its own coordinate and those before, unless a later cut-off of its item is pinned.
-    tangled = labels.item_rows(labels.cuts & ~estimated)[:, 2:].any(1)
+    tangled = labels.item_rows(labels.cuts & ~estimated)[:, labels.dimensions + 1 :].any(1)
     simple = free & np.append(np.repeat(~tangled, labels.width), free[labels.edge :])
-    diagonal = jnp.where(tangents[:, :-2], slopes, 0).sum(0)
+    diagonal = jnp.where(tangents[:, : -labels.tail], slopes, 0).sum(0)
     volume = jnp.log(jnp.abs(jnp.where(simple, diagonal, 1))).sum()
     if tangled.any():
         moved, moving = (np.argsort(~labels.item_rows(mask)[tangled], kind="stable") for mask in (estimated, free))

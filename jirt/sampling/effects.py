@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from jirt.data.blocks import Block
 from jirt.likelihood.grid import effects_on_grid
+from jirt.likelihood.marginal import shared_nodes
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.model.structure import Structure, Values
 from jirt.numerics.arrays import Floats, Ints
@@ -39,7 +40,7 @@ def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
             stacks = zip(errors, target.stacks, strict=True)
             parts = [z for part in stacks for z in np.asarray(_sampled(structure, values, u - target.mode, *part))]
         else:
-            nodes = (*replace(sample.grid, nodes=2 * sample.grid.nodes).rule(), problem.mean_design)
+            nodes = shared_nodes(problem, replace(sample.grid, nodes=2 * sample.grid.nodes))
             random = np.random.default_rng([sample.plan.seed, number])
             uniforms = [random.random((2, block.times.shape[1])) for block in layout.blocks]
             given = (structure, problem.is_complete), values, nodes

@@ -83,8 +83,8 @@ def first_metric(centre: Floats, free: Ints, items: Floats, latent: Floats) -> M
     coordinates = np.zeros(weights.shape, int)
     weights[:edge, :width] = _inverse_root(items).reshape(edge, width)
     coordinates[:edge, :width] = np.arange(edge).reshape(count, width).repeat(width, 0)
-    weights[edge:-2, : len(latent)] = _inverse_root(latent)
-    coordinates[edge:-2, : len(latent)] = edge + np.arange(len(latent))
+    weights[edge : edge + len(latent), : len(latent)] = _inverse_root(latent)
+    coordinates[edge : edge + len(latent), : len(latent)] = edge + np.arange(len(latent))
     weights *= np.isin(coordinates, free) & np.isin(np.arange(len(centre)), free)[:, None]
     neighbours = np.searchsorted(free, coordinates).clip(max=size - 1)
     rank = size if size <= _DENSE else _RANK

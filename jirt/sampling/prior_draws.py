@@ -17,7 +17,7 @@ def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats
     """
     labels, random, weak = space.labels, np.random.default_rng(seed), list(prior.places.slopes)
     own_cuts, weak_cuts = (labels.item_rows(labels.cuts & mask).any(1) for mask in (~prior.weak, prior.weak))
-    tied = labels.slopes[own_cuts & weak_cuts & prior.weak[labels.slopes]]
+    tied = labels.leads[own_cuts & weak_cuts & prior.weak[labels.leads]]
     signs = np.sign(space.is_confined[weak] + labels.directions(space.pinned)[np.array(weak, int) // labels.width])
     sizes = _weak_sizes(prior, count, random)
     result, missing = np.zeros((count, len(labels.names))), np.ones((count, len(labels.names)), bool)
@@ -57,14 +57,14 @@ def _labelled(prior: Prior, keyed: Floats) -> Floats:
     """The inverse of `Prior.keyed`. Cut-offs that share one prior are sorted, which is as good as redrawing them."""
     labels, rows = prior.labels, keyed.copy()
     gap, weak, cuts, is_b = map(
-        labels.item_rows, (prior.gap, prior.weak & labels.cuts, labels.cuts, labels.of_kind("b"))
+        labels.item_rows, (prior.gap, prior.weak & labels.locations, labels.cuts, labels.difficulties)
     )
     for j in np.flatnonzero((cuts.sum(1) > 1) & ~(gap | weak).any(1)):
-        own = [prior.by_slot.get(slot) for slot in labels.slopes[j] + np.flatnonzero(cuts[j])]
+        own = [prior.by_slot.get(slot) for slot in j * labels.width + np.flatnonzero(cuts[j])]
         if all(own) and len({id(one.distribution) for one in own if one}) == 1:
-            sign = np.sign(rows[:, j, :1]) if is_b[j, 1] else -1
+            sign = np.sign(rows[:, j, labels.leads[j] % labels.width, None]) if is_b[j].any() else -1
             rows[:, j, cuts[j]] = sign * np.sort(sign * rows[:, j, cuts[j]])
-    for k in range(1, labels.width):
+    for k in range(labels.dimensions, labels.width):
         step, intercepts = np.exp(keyed[..., k]), labels.converted(rows, "intercept")
         intercepts[..., k] = np.where(gap[:, k], intercepts[..., k - 1] - step, keyed[..., k])
         own_form = np.where(gap[:, k], rows[..., k - 1] + np.where(is_b[:, k], step, -step), rows[..., k])
@@ -78,7 +78,7 @@ def _valid(space: Space, labelled: Floats) -> Bools:
     for group in labels.structure.groups:
         params = group.params(rows)
         forced = group.family.directions(params.reshape(-1, group.width)).reshape(params.shape[:2])
-        labels.item_rows(valid)[:, group.rows] = (forced * rows[:, group.rows, 0] >= 0)[..., None]
+        labels.item_rows(valid)[:, group.rows] = forced[..., None] * group.summed(rows) >= 0
     matrices = np.tile(np.eye(len(labels.sds)), (len(labelled), 1, 1))
     for slot, (i, j) in zip(labels.correlations, labels.pairs, strict=True):
         matrices[:, i, j] = labelled[:, slot]

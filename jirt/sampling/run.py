@@ -9,6 +9,7 @@ import numpy as np
 from jirt.errors import ModelError
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Progress
+from jirt.likelihood.marginal import shared_nodes
 from jirt.likelihood.rules import Grid
 from jirt.numerics.arrays import Floats
 from jirt.numerics.threads import one_blas_thread
@@ -152,12 +153,12 @@ class _Run:
 
     def _grid_error(self, positions: Floats) -> float:
         """The staggered grid errs as much the other way. An error that is the same at all draws does no harm."""
-        assert self._grid is not None and self._target.grid is not None
+        assert self._grid is not None
         if self._furthest_mean(positions) > self._grid.reach - _MARGIN:
             return np.inf
         positions = positions[:: max(len(positions) // _CHECKED, 1)]
-        other = Grid(self._grid.nodes, self._grid.reach, staggered=True).rule()
-        targets = self._target, self._target._replace(grid=(*other, self._target.grid[2]))
+        other = shared_nodes(self._problem, Grid(self._grid.nodes, self._grid.reach, staggered=True))
+        targets = self._target, self._target._replace(grid=other)
         first, second = (self._evaluated(target, positions)[0] for target in targets)
         return float(np.std(first - second) / 2)
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation
-from jirt.likelihood.accuracy import nodes_needed
+from jirt.likelihood.ladder import nodes_needed
+from jirt.likelihood.marginal import shared_nodes
 from jirt.likelihood.reduce import stacked
 from jirt.likelihood.rules import Grid
 from jirt.model.space import Jacobian
@@ -36,12 +37,17 @@ class Setup:
             scoring.matrix.border,
             scoring.matrix.corner * np.outer(latent, latent),
         ).restricted(space.free, np.isfinite(scoring.caps) + 1e-30)
-        self.metric: Metric = first_metric(self._u, self.shape.free, matrix.blocks, matrix.corner[:-2, :-2])
+        corner = matrix.corner[: -labels.tail, : -labels.tail]
+        self.metric: Metric = first_metric(self._u, self.shape.free, matrix.blocks, corner)
 
     def first_grid(self) -> Grid | None:
         """Fine enough for the steepest slope that the chains are likely to reach, or None to sample the effects."""
         rule, labels, space = self._point.marginal.rule, self.problem.labels, self.shape.space
-        if not isinstance(rule, Grid) or self.problem.answers_by_subject.mean() > _LONGEST_TEST:
+        if (
+            not isinstance(rule, Grid)
+            or labels.dimensions > 1
+            or self.problem.answers_by_subject.mean() > _LONGEST_TEST
+        ):
             return None
         has_covariates = len(self.problem.study.design) > 1
         if has_covariates and space.free[labels.sds[0]]:
@@ -51,7 +57,7 @@ class Setup:
         errors[labels.sds] = np.sqrt((self.metric.weights[labels.sds] ** 2).sum(1))
         errors[labels.slopes] *= np.where(space.is_confined[labels.slopes], 1, np.sign(self._u[labels.slopes]))
         far = space.values(self.shape.straight(self._u + 3 * errors, self.knees))
-        needed = nodes_needed(self.problem, far, reach)
+        needed = int(nodes_needed(self.problem, far, reach)[0])
         return Grid(round_up(max(needed, 24), 8), reach) if needed <= LARGEST_GRID else None
 
     def target(self, metric: Metric, grid: Grid | None) -> Target:
@@ -62,9 +68,10 @@ class Setup:
                 np.pad(counts[subjects], (0, block.times.shape[1] - len(subjects))).astype(float)
                 for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
             ]
-            return Target(*known, (*grid.rule(), problem.mean_design), stacked(layout.blocks, weights))
+            return Target(*known, shared_nodes(problem, grid), stacked(layout.blocks, weights))
         items, latent = self._point.jacobian
-        jacobian = Jacobian(np.concatenate([items[..., :-2] @ self._items, items[..., -2:]], -1), latent * self._latent)
+        own, shared = np.split(items, [problem.labels.width], axis=-1)
+        jacobian = Jacobian(np.concatenate([own @ self._items, shared], -1), latent * self._latent)
         parts = quadratics(self._point, jacobian, problem.typical(problem.fixed).units)
         return Target(*known, None, stacked(problem.layout(grid=False).blocks, parts))
 
@@ -73,7 +80,7 @@ def _off_the_limits(point: Evaluation, start: Floats) -> Evaluation:
     """A mode can lie on a limit, infinitely far from the bulk of the posterior in these coordinates."""
     space = point.objective.space
     can_run_off = space.saturates.max(0)
-    can_run_off[:-2] |= space.labels.cuts & space.is_confined
+    can_run_off[: -space.labels.tail] |= space.labels.cuts & space.is_confined
     lost = can_run_off & space.free & (point.scoring.matrix.diagonal() < 0.5)
     if not lost.any():
         return point

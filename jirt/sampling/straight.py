@@ -20,14 +20,23 @@ class Straight:
     def __init__(self, space: Space, prior: Prior) -> None:
         self.space, labels = space, space.labels
         free, confined = labels.item_rows(space.free), labels.item_rows(space.is_confined)
-        cuts, own = labels.item_rows(labels.cuts), labels.item_rows(prior.covered & ~prior.weak & labels.of_kind("b"))
-        stretched = cuts & free & free[:, :1] & ~(confined & cuts).any(1, keepdims=True)
-        column = np.arange(labels.width)
-        self._cubed = free & ~confined & (column == 0)
+        cuts, own = (
+            labels.item_rows(labels.cuts),
+            labels.item_rows(prior.covered & ~prior.weak & labels.difficulties & labels.cuts),
+        )
+        stretched = (
+            cuts
+            & free
+            & labels.item_slopes(space.free).any(1, keepdims=True)
+            & ~(confined & cuts).any(1, keepdims=True)
+        )
+        column = np.arange(labels.width) - labels.dimensions + 1
+        has_tail = np.array([family.noise is not None for family in labels.families])
+        self._cubed = free & ~confined & (column <= 0) & has_tail[:, None]
         self._first, self._gaps = stretched & (column == 1), stretched & (column > 1)
-        self._pinched = own[:, 1:2] & stretched.any(1, keepdims=True)
+        self._pinched = own[:, column == 1] & stretched.any(1, keepdims=True)
         self._sds = np.zeros(len(space.free), bool)
-        self._sds[labels.sds] = (space.free[:-2] & np.isinf(space.limits.upper))[labels.sds]
+        self._sds[labels.sds] = (space.free[: -labels.tail] & np.isinf(space.limits.upper))[labels.sds]
         self._sds = self._sds[labels.edge :]
 
     def __call__(self, u: AnyArray, knees: AnyArray) -> AnyArray:
@@ -60,14 +69,15 @@ class Straight:
     def derivatives(self, u: Floats, knees: Floats) -> tuple[Floats, Floats]:
         """Each item's matrix, and the diagonal for the rest."""
         labels, place = self.space.labels, np.arange(len(u))
-        colours = np.where(place < labels.edge, place % labels.width, np.where(place < len(u) - 2, 0, -1))
+        colours = np.where(place < labels.edge, place % labels.width, np.where(place < len(u) - labels.tail, 0, -1))
         slopes = self(u + 1j * _STEP * (colours == np.arange(labels.width)[:, None]), knees).imag / _STEP
         return labels.item_rows(slopes).transpose(1, 2, 0), slopes[0, labels.edge :]
 
     def _stretch(self, rows: AnyArray, rest: AnyArray) -> AnyArray:
         """A prior on b also draws the intercept to 0 as the slope goes there."""
-        xp, slope = rows.__array_namespace__(), self.space.working_slopes(rows, rest)
-        stretch = xp.sqrt(1 + (slope / _STEEP) ** 2)
+        xp, slopes = rows.__array_namespace__(), self.space.working_slopes(rows, rest)
+        stretch = xp.sqrt(1 + ((slopes / _STEEP) ** 2).sum(-1, keepdims=True))
         if self._pinched.any():
+            slope = slopes.sum(-1, keepdims=True)
             stretch = stretch * xp.where(self._pinched, slope / xp.sqrt(slope**2 + _SHALLOW**2), 1)
         return stretch

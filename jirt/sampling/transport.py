@@ -63,8 +63,10 @@ def quadratics(point: Evaluation, jacobian: Jacobian, units: Floats) -> list[Qua
     own = point.marginal.by_subject("parameters")[0, random]
     own[logs] = np.log(own[logs])
     # With this factor the effects measure the parameters in plain units, even where an SD is 0.
-    units = np.where(logs, 1, units[random] / latent.scale)
-    plain = Values(values.items, np.concatenate([latent.coefficients, np.diag(units).ravel(), values.latent[-2:]]))
+    units = np.where(logs, 1, (units / latent.scale[structure.homes])[random])
+    plain = Values(
+        values.items, np.concatenate([latent.coefficients, np.diag(units).ravel(), latent.shift, latent.scale])
+    )
     centres = (own - labels.subject_means(latent.coefficients, problem.study.design)[random]) / units[:, None]
     coupled = np.arange(len(point.x)) < labels.edge
     coupled[labels.edge : labels.sds[0]] = ~np.isin(structure.owners, random)

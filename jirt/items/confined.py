@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jirt.items.family import Constraint
-from jirt.items.ordered import FAR
+from jirt.items.family import FAR, Constraint, Line
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 from jirt.numerics.intervals import Limits, larger, position, within
 
 
-class BoundedCuts(Constraint):
+class ConfinedCuts(Constraint):
     """An item with limits places each cut-off in the room that the one before leaves. Others keep the `plain` map.
 
     `pinned` and `limits` are for rising cut-offs, which are -intercept / `unit`(slope).
@@ -32,21 +31,21 @@ class BoundedCuts(Constraint):
             self._upper[:, k - 1] = np.minimum(self._upper[:, k - 1], self._upper[:, k] - self._gaps[0][:, k])
         self.free = np.where(self._limited, self._exists & ~self._held, plain.free)
 
-    def __call__(self, coordinates: AnyArray, slope: AnyArray, offset: AnyArray) -> AnyArray:
+    def __call__(self, coordinates: AnyArray, line: Line) -> AnyArray:
         xp = coordinates.__array_namespace__()
         own, cuts = xp.where(self._limited & self.free, coordinates, 0), list[AnyArray]()
         for k in range(own.shape[-1]):
             cuts.append(self._placed(own[..., k], cuts))
-        bounded = xp.where(self._exists, -self._unit(slope) * xp.stack(cuts, -1) - offset, -FAR)
-        return xp.where(self._limited, bounded, self._plain(xp.where(self._limited, 0, coordinates), slope, offset))
+        bounded = xp.where(self._exists, -self._unit(line.slope) * xp.stack(cuts, -1) - line.offset, -FAR)
+        return xp.where(self._limited, bounded, self._plain(xp.where(self._limited, 0, coordinates), line))
 
-    def coordinates(self, params: Floats, slope: Floats, offset: Floats) -> Floats:
-        wanted = np.where(self._exists, -(params + offset) / self._unit(slope), 0)
+    def coordinates(self, params: Floats, line: Line) -> Floats:
+        wanted = np.where(self._exists, -(params + line.offset) / self._unit(line.slope), 0)
         own, cuts = np.zeros_like(params), list[Floats]()
         for k in range(own.shape[1]):
             own[:, k] = position(wanted[:, k], *self._room(cuts))
             cuts.append(self._placed(own[:, k], cuts))
-        return np.where(self._limited, own, self._plain.coordinates(params, slope, offset))
+        return np.where(self._limited, own, self._plain.coordinates(params, line))
 
     def _placed(self, coordinate: AnyArray, before: list[AnyArray]) -> AnyArray:
         xp, k = coordinate.__array_namespace__(), len(before)

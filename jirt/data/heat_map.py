@@ -1,0 +1,58 @@
+"""A table of correlations that draws itself."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MOST_NAMED, _MOST_WRITTEN = 80, 16  # items
+
+
+class Correlations(pd.DataFrame):
+    """`plot(axes=None, clustered=True)` draws a heat map, with alike items together, and returns the figure."""
+
+    @property
+    def _constructor(self) -> type["Correlations"]:
+        return Correlations
+
+    @property
+    def plot(self) -> Any:
+        return partial(_plot, self) if len(self) and self.index.equals(self.columns) else pd.DataFrame(self).plot
+
+
+def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> Any:
+    from matplotlib import colormaps, pyplot
+
+    if clustered and len(table) > 2:
+        order = _alike_together(table.to_numpy(float))
+        table = table.iloc[order, order]
+    values, count = table.to_numpy(float), len(table)
+    if axes is None:
+        side = float(np.clip(2.5 + (0.36 if count <= _MOST_WRITTEN else 0.13) * count, 4, 11))
+        axes = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
+    colours = colormaps["RdBu_r"].with_extremes(bad="0.8")
+    image = axes.imshow(values, cmap=colours, vmin=-1, vmax=1, interpolation="nearest")
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label="rank correlation")
+    places = np.arange(0, count, -(-count // _MOST_NAMED))
+    names = [str(name) if len(str(name)) <= 24 else f"{str(name)[:23]}…" for name in table.index[places]]
+    style = {"fontsize": "small" if count <= 30 else "x-small", "parse_math": False}
+    axes.set_xticks(places, names, rotation=90, **style)
+    axes.set_yticks(places, names, **style)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    for row, column in np.argwhere(np.isfinite(values) & ~np.eye(count, dtype=bool) & (count <= _MOST_WRITTEN)):
+        value = values[row, column]
+        colour = "white" if abs(value) > 0.6 else "black"
+        axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="x-small", color=colour)
+    return axes.figure
+
+
+def _alike_together(correlations: Any) -> Any:
+    """Average linkage on the sizes, so that a reversed item stays with its group, as a stripe of the other colour."""
+    from scipy.cluster import hierarchy
+
+    sizes = np.abs(correlations[np.triu_indices(len(correlations), 1)])
+    known = sizes[np.isfinite(sizes)]
+    distances = 1 - np.nan_to_num(sizes, nan=known.mean() if len(known) else 0)
+    return hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=len(correlations) <= 300))
