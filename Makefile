@@ -8,7 +8,7 @@ WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
 PEERS = $(PEER_ENV)
 endif
 
-.PHONY: demo test lint benchmark coverage calibration
+.PHONY: demo test lint benchmark families coverage calibration
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -24,6 +24,9 @@ lint: $(VENV)/.dev
 
 benchmark: $(VENV)/.benchmark $(PEERS)
 	$(BIN)/python -m benchmarks --within "$(WITHIN)" $(WORKLOADS)
+
+families: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.families
 
 coverage: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.coverage
@@ -41,4 +44,4 @@ $(VENV)/.dev $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.jirt
 	touch $@
 
 $(PEER_ENV):
-	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge r-base r-tmb r-mirt r-jsonlite cmdstan cxx-compiler make
+	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge r-base r-tmb r-mirt r-gparotation r-lme4 r-jsonlite cmdstan cxx-compiler make

@@ -21,11 +21,14 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from benchmarks import oracle
+from benchmarks import oracle, timed
 from benchmarks.workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 NO_CACHE = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+
+# The fastest found for each.
+MIRT_OPTIONS = {"gpcm": "", "nominal": "", "domains": "", "bifactor": ""}
 
 
 class Unavailable(Exception):
@@ -132,6 +135,26 @@ class Bench:
         theirs, ours = self.r("mirt.R", file), [self.python("jirt", [file])[0] for _ in range(3)]
         self.report("TIMSS, first call", "R mirt", ours, [theirs], [ours[0]["loglik"] - theirs["loglik"]])
 
+    def beside_r_mirt(self, case, workload, program, *arguments):
+        """Both are judged by jirt's accurate likelihood, since mirt reports that of its own coarse rule."""
+        files = self.files(workload, 1)
+        theirs = self.r("mirt.R", files[1], *arguments)
+        reached = timed.exact_at_mirt_estimates(program, files[1], theirs)
+        runs = [self.python(program, files[::-1] + files[1:]) for _ in range(3)]
+        for name, place in [("warm", 2), ("first call", 0)]:
+            ours = [run[place] for run in runs]
+            self.report(f"{case}, {name}", "R mirt", ours, [theirs], [ours[0]["loglik"] - reached])
+
+    def choice(self):
+        self.beside_r_mirt("partial credit", "survey", "jirt-partial-credit", "gpcm", "one", MIRT_OPTIONS["gpcm"])
+        self.beside_r_mirt("nominal", "survey", "jirt-nominal", "nominal", "one", MIRT_OPTIONS["nominal"])
+
+    def domains(self):
+        self.beside_r_mirt("three traits", "domains", "jirt-domains", "graded", "correlated", MIRT_OPTIONS["domains"])
+
+    def bifactor(self):
+        self.beside_r_mirt("bifactor", "bifactor", "jirt-bifactor", "graded", "bifactor", MIRT_OPTIONS["bifactor"])
+
     def nuts(self):
         if not find_spec("cmdstanpy") or not (self.within or "CMDSTAN" in os.environ):
             raise Unavailable("CmdStan is not installed, or CMDSTAN does not name it")
@@ -195,7 +218,20 @@ def exact_at_tmb_estimates(file, tmb):
 
 
 def main():
-    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "cohort", "command", "nuts"]
+    cases = [
+        "tutorial",
+        "trial",
+        "exam",
+        "survey",
+        "leaderboard",
+        "timss",
+        "choice",
+        "domains",
+        "bifactor",
+        "cohort",
+        "command",
+        "nuts",
+    ]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(cases)} (default: all)")
     parser.add_argument("--within", default="", help="a prefix that runs commands where R and CmdStan are installed")

@@ -77,7 +77,9 @@ def main():
         pairs = zip(tasks(*FAMILIES[name])[0], graded, [15, 15, 15, 3, 3], strict=True)
         ratios = [median(seconds(own) / seconds(other) for _ in range(count)) for own, other, count in pairs]
         print(f"{name:28}" + "{:9.1f}{:9.1f}{:9.1f}{:12.1f}{:11.1f}".format(*ratios), flush=True)
-    costs = [median(seconds(task) for _ in range(15)) / count * 1e9 for task, count in zip(graded, answers, strict=False)]
+    costs = [
+        median(seconds(task) for _ in range(15)) / count * 1e9 for task, count in zip(graded, answers, strict=False)
+    ]
     print(f"{'Graded, ns an answer':28}" + "".join(f"{cost:9.1f}" for cost in costs))
 
 

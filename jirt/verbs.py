@@ -2,12 +2,12 @@
 
 import math
 import warnings
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+from jirt.analysis.simulate import with_any_answers
 from jirt.data.table import Data, require_data
 from jirt.errors import ConvergenceWarning, ModelError, whole_number
 from jirt.inference.estimate import estimate
@@ -16,7 +16,7 @@ from jirt.likelihood.ladder import chosen_rule
 from jirt.likelihood.marginal import finite, marginal
 from jirt.likelihood.rules import Quadrature
 from jirt.model.given import Given
-from jirt.model.model import Model
+from jirt.model.model import Model, require_model
 from jirt.model.problem import join
 from jirt.present import words
 from jirt.present.progress import progress_line
@@ -80,8 +80,8 @@ def sample(
 def sample_prior(model: Model, data: Data, *, draws: int = 1000, seed: int = 0) -> Draws:
     """Draw from the priors that `sample` would use. `data` gives the items, categories and visits, and nothing else."""
     require_data(data)
-    planned = data if data.n_answers else replace(data, codes=np.zeros_like(data.codes))
-    problem = join(model, planned, weak=True)
+    require_model(model)
+    problem = join(model, data if data.n_answers else with_any_answers(model, data), weak=True)
     problem.labels.check(problem.fixed, "fixed")
     space, prior, _ = problem.space(problem.typical(problem.fixed), weak=True)
     if prior is None:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import stats as jstats
 from jax.scipy.special import expit as sigmoid
+from jax.scipy.special import gammaln
 from scipy import stats
 from scipy.special import expit, ndtr, ndtri, softmax
 
@@ -19,7 +20,9 @@ class Beta(jirt.CustomFamily):
     parameters = {"precision": jirt.ItemParameter(5, lower=0)}
 
     def log_prob(self, p, eta, y):
-        return jstats.beta.logpdf(y, p.precision * sigmoid(eta), p.precision * sigmoid(-eta))
+        up, down = p.precision * sigmoid(eta), p.precision * sigmoid(-eta)
+        constant = gammaln(p.precision) - gammaln(up) - gammaln(down)
+        return constant + (up - 1) * jnp.log(y) + (down - 1) * jnp.log1p(-y)
 
 
 class Student(jirt.CustomFamily):

@@ -273,7 +273,7 @@ def test_unidentified_models_are_refused(tutorial_table, lsat):
         (lambda t, p, x: p.baselin, 'Did you mean "baseline"'),
         (lambda t, p, x: math.exp(t) + p.baseline, "jax.numpy"),
         (lambda t, p: p.baseline, r"course\(t, p, x\)"),
-        (lambda t, p, x: jnp.stack([t, p.baseline]), "one number"),
+        (lambda t, p, x: jnp.stack([t, p.baseline])[None], "one number"),
     ],
 )
 def test_a_faulty_course_is_refused_at_once(course, message):

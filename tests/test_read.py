@@ -115,7 +115,6 @@ def test_an_items_own_levels_beat_a_pattern(read):
         (CLEAN.replace("q2", "q1"), WIDE, 'Two columns are called "q1"'),
         (CLEAN.replace("1,0,a,1,0", "1,0,a,1,0,9"), WIDE, "line 2"),
         (CLEAN + "4,0,a,1,0,9\n", WIDE, "line 7"),
-        ("n,q\n" + "".join(f"{n},{n % 2}\n" for n in range(30)), {}, '"n" has 30 different values.*id='),
         ("id,q\n", {}, "no rows"),
         ("", {}, "header"),
         (b"id,q\n\xe9,1\n", {}, "UTF-8"),

@@ -127,3 +127,39 @@ def test_nonmem_on_graded_and_three_parameter_items(shared):
     model = jirt.Model({"1": jirt.Graded(), "2": jirt.Graded(), "*": jirt.ThreePL()})
     assert -2 * jirt.loglik(model, params, data, method="laplace") == pytest.approx(15337.3138, abs=1e-3)
     assert -2 * jirt.loglik(model, params, data) == pytest.approx(15320.798, abs=1e-3)
+
+
+def test_partial_credit(shared):
+    data = jirt.read(shared("conspiracies.csv"), exclude="female")
+    assert jirt.fit(jirt.Model(jirt.PartialCredit()), data).loglik == pytest.approx(-1648.1817, abs=0.005)
+
+
+def test_timss_with_mathematics_and_science(shared):
+    data = jirt.read(shared("timss07_g8_rus_scored.csv"), id="idstud")
+    fit = jirt.fit(jirt.Model(loadings={"maths": "M*", "science": "S*"}), data)
+    assert fit.converged
+    assert fit.loglik > -158975.95 + 500  # R mirt's, with one trait
+    assert 0.75 < fit.params["corr[maths.baseline,science.baseline]"] < 0.9
+
+
+def test_adas_cog_with_each_item_in_its_own_family(shared):
+    columns = {"id": "USUBJID", "time": "AVISITN", "item": "PARAMCD", "response": "AVAL"}
+    data = jirt.read(shared("cdisc_adqsadas.csv"), where={"ANL01FL": "Y", "DTYPE": ""}, exclude="ACTOT", **columns)
+    families = {
+        "ACITM01": jirt.Continuous(upper=10),  # a mean over trials
+        "ACITM03": jirt.BoundedInteger(0, 10),
+        "ACITM07": jirt.Binomial(8),
+        "ACITM08": jirt.BoundedInteger(0, 12),
+        "ACITM09": jirt.BoundedInteger(0, 40),
+        "ACITM10": jirt.Continuous(log=True, upper=240),  # seconds, until the test is stopped
+        "*": jirt.Graded(),
+    }
+    fit = jirt.fit(jirt.Model(families, jirt.Linear(slope=jirt.Random("TRTP"))), data)
+    assert fit.notes == ["Items that fall as the trait rises: ACITM09."]
+    assert fit.params.index.str.startswith("a[").sum() == 14
+    observed, simulated = (
+        one.to_frame()[list(data.items)] for one in (data, jirt.simulate(fit.model, fit.params, data, seed=1))
+    )
+    observed, simulated = (one.assign(ACITM10=np.log(one["ACITM10"])) for one in (observed, simulated))
+    assert ((simulated.mean() - observed.mean()) / observed.std()).abs().max() < 0.25
+    assert (simulated.std() / observed.std()).between(0.7, 1.25).all()

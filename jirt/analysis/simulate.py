@@ -99,11 +99,7 @@ def _with_items(design: Data, model: Model, params: Given) -> Data:
         raise ModelError(
             'Neither the design nor params names an item. Give labels such as "b[q1]", "b[q1,1|2]" or "intercept[q1]".'
         )
-    supports = [family.support for family in item_families(model, tuple(cuts))]
-    levels = tuple(
-        known.get(item) or (chained(item, pairs) if isinstance(support, Categories) else (support.example,))
-        for (item, pairs), support in zip(cuts.items(), supports, strict=True)
-    )
+    levels = tuple(known.get(item) or chained(item, pairs) for item, pairs in cuts.items())
     first = next(iter(cuts))
     if (
         model.scale == "anchor"
@@ -114,10 +110,21 @@ def _with_items(design: Data, model: Model, params: Given) -> Data:
             f"The labels define the categories, so params must also give the anchor: "
             f'0 for the first cut-off of "{first}".'
         )
-    return replace(
-        design,
-        items=tuple(cuts),
-        levels=levels,
-        codes=np.zeros((len(cuts), len(design.subject)), np.int8),
-        visits=design.visits.drop(columns=list(cuts), errors="ignore"),
+    supports = (family.support for family in item_families(model, tuple(cuts)))
+    levels = tuple(
+        own if isinstance(support, Categories) or item in known else ()
+        for item, own, support in zip(cuts, levels, supports, strict=True)
     )
+    visits = design.visits.drop(columns=list(cuts), errors="ignore")
+    return with_any_answers(model, replace(design, items=tuple(cuts), levels=levels, visits=visits))
+
+
+def with_any_answers(model: Model, design: Data) -> Data:
+    """Each item's levels in turn. A family of numbers supplies its own where there are none."""
+    levels = tuple(
+        own or (() if isinstance(family.support, Categories) else family.support.examples)
+        for own, family in zip(design.levels, item_families(model, design.items), strict=True)
+    )
+    sizes = np.array([[len(own)] for own in levels], int).reshape(-1, 1)
+    codes = np.where(sizes, np.arange(len(design.subject)) % np.maximum(sizes, 1), MISSING)
+    return replace(design, levels=levels, codes=codes.astype(code_type(sizes.max(initial=0))), input_rows=None)

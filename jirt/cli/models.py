@@ -47,7 +47,7 @@ def value(text: str) -> int | float | str:
 
 def _families(options: argparse.Namespace) -> dict[str, Any]:
     """One with no items named serves the rest."""
-    named, rest = {}, _family("graded", "", options)
+    named, rest = dict[str, Any](), _family("graded", "", options)
     for text in options.family:
         head, bracket, settings = text.rpartition("(") if text.rstrip().endswith(")") else (text, "", "")
         items, equals, name = head.rpartition("=")

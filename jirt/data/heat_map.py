@@ -29,10 +29,10 @@ def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> A
         table = table.iloc[order, order]
     values, count = table.to_numpy(float), len(table)
     if axes is None:
-        side = float(np.clip(2.5 + (0.36 if count <= _MOST_WRITTEN else 0.13) * count, 4, 11))
+        side = float(np.clip(2.5 + 0.36 * min(count, _MOST_WRITTEN) + 0.04 * count, 4, 11))
         axes = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
     colours = colormaps["RdBu_r"].with_extremes(bad="0.8")
-    image = axes.imshow(values, cmap=colours, vmin=-1, vmax=1, interpolation="nearest")
+    image = axes.imshow(values, cmap=colours, vmin=-1, vmax=1, interpolation="nearest", aspect="auto")
     axes.figure.colorbar(image, ax=axes, shrink=0.7, label="rank correlation")
     places = np.arange(0, count, -(-count // _MOST_NAMED))
     names = [str(name) if len(str(name)) <= 24 else f"{str(name)[:23]}…" for name in table.index[places]]

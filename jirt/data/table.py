@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +78,20 @@ class Data:
     def item_counts(self, item: int) -> Ints:
         """How often each of its levels was given."""
         return np.bincount(self.codes[item].astype(np.intp) + 1, minlength=len(self.levels[item]) + 1)[1:]
+
+    def level_values(self, item: int) -> Floats:
+        """Its levels as numbers; NaN for text. A measurement can have millions, so they are converted once."""
+        if item not in self._level_values:
+            levels = self.levels[item]
+            has_text = str in set(map(type, levels))
+            self._level_values[item] = np.array(
+                [np.nan if type(one) is str else one for one in levels] if has_text else levels, float
+            )
+        return self._level_values[item]
+
+    @cached_property
+    def _level_values(self) -> dict[int, Floats]:
+        return {}
 
     def covariate(self, name: str) -> "pd.Series[Any]":
         if name in self.visits:

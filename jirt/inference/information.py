@@ -13,7 +13,7 @@ from jirt.likelihood.ladder import finer_rule, pass_cost, tolerance
 from jirt.likelihood.marginal import Marginal, marginal
 from jirt.likelihood.posteriors import Posteriors
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, Quadrature, Rule, unpadded
+from jirt.likelihood.rules import Grid, Quadrature, Quasi, Rule, unpadded
 from jirt.likelihood.scores import mean_score, node_scores
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
@@ -21,6 +21,9 @@ from jirt.numerics.arrow import Arrow
 from jirt.numerics.threads import one_blas_thread
 
 _TASK = "standard errors"
+_QUICK = 6e9  # nanoseconds
+_MOST_SCORES = 30_000_000  # of one block
+_MANY_EFFECTS = Quasi(512)  # gives standard errors to about 1%
 
 
 class Dense(NamedTuple):
@@ -43,9 +46,9 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     """
     point, keep = estimate.point, axes.keep
     problem, rule = point.objective.problem, point.marginal.rule
-    is_quick = keep.sum() * (2.4e6 + pass_cost(problem, rule)) < 6.4e9
-    if not is_quick and (estimate.move is not None or keep.sum() > 1000):
-        frames = _accurate_frames(estimate)
+    cost = keep.sum() * (2.4e6 + pass_cost(problem, rule))
+    if cost > _QUICK and (estimate.move is not None or keep.sum() > 1000):
+        frames = _accurate_frames(estimate, cost)
         if frames is not None:
             return by_louis(point, frames, axes, progress)
     return by_differences(point, axes, progress)
@@ -122,15 +125,26 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
     return Dense((complete.dense() - sums[0] - np.outer(freed, freed))[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
 
 
-def _accurate_frames(estimate: Estimate) -> Marginal | None:
-    """The subjects' frames under the smallest rule that integrates well, if a block's scores then fit in memory."""
-    problem, best = estimate.point.objective.problem, estimate.final
-    rule: Rule | None = Quadrature(5)
+def _accurate_frames(estimate: Estimate, budget: float = np.inf) -> Marginal | None:
+    """The subjects' frames under the smallest rule that integrates well, if Louis's formula then takes no more
+    nanoseconds than the `budget`.
+    """
+    problem, best, size = estimate.point.objective.problem, estimate.final, len(estimate.point.x)
+    labels, effects, subjects = problem.labels, len(problem.structure.random), problem.study.design.shape[1]
+    passes = labels.width + len(labels.names) - labels.edge
+    rule: Rule | None = Quadrature(5) if effects <= 3 else _MANY_EFFECTS
     result, target = best.marginal, best.marginal.loglik if best.error < np.inf else np.nan
-    widest = max(block.times.shape[1] for block in problem.layout(grid=False).blocks)
-    while rule is not None and rule.nodes ** len(problem.structure.random) * widest * len(estimate.point.x) < 3e7:
-        result = marginal(problem, result.values, rule, result)
-        if abs(result.loglik - target) <= tolerance(problem, rule):
-            return result
+    while rule is not None and not isinstance(rule, Grid):
+        rows = rule.size(effects) * subjects
+        if (
+            rule.size(effects) * problem.study.answers.size * (30 + 3 * passes) + 0.03 * rows * size * min(size, rows)
+            > budget
+        ):
+            break
+        own = problem.in_blocks_of(_MOST_SCORES // (rule.size(effects) * size))
+        result = marginal(own, result.values, rule, result if own is problem else None)
+        if rule == _MANY_EFFECTS or abs(result.loglik - target) <= tolerance(problem, rule):
+            return result if np.isfinite(result.loglik) else None
         rule, target = finer_rule(problem, result), target if best.error < np.inf else result.loglik
+        problem = own
     return None

@@ -12,6 +12,7 @@ from jirt.model.problem import Problem, checked_values, filled
 from jirt.model.space import Space
 from jirt.model.structure import Group, Values
 from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.rotation import correlation_root
 
 
 def starting_point(problem: Problem, space: Space, init: Floats, typical: Typical, directions: Floats) -> Floats:
@@ -35,7 +36,7 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     effects, mains = list(structure.random), structure.main_effects
     shares, root = _effects(problem, typical, correlations)
     spreads = given[labels.sds[mains]] / shares[mains]
-    for trait in np.flatnonzero(~(spreads > 0)):
+    for trait in np.flatnonzero(~(spreads > 0)).tolist():
         steep = np.nan_to_num(slopes[:, trait]) != 0
         spreads[trait] = np.median(np.abs(items[steep, trait] / slopes[steep, trait])) if steep.any() else 1
     sds = spreads[structure.homes][effects] * shares
@@ -82,7 +83,7 @@ def _effects(problem: Problem, typical: Typical, correlations: Floats) -> tuple[
         return shares, root
     for i, j in (pair for pair in structure.pairs if set(pair) <= set(mains)):
         root[i, j] = root[j, i] = correlations[mains.index(i), mains.index(j)]
-    return shares, np.linalg.cholesky(root)
+    return shares, correlation_root(root, 0.01)
 
 
 def _decorrelated(shares: Floats, products: Floats) -> tuple[Floats, Floats]:
@@ -121,7 +122,8 @@ def _standard_items(problem: Problem, signs: Floats, idle: Bools, directions: Fl
 
 
 def _tally(problem: Problem, group: Group) -> Tally:
-    counts, constants = problem.counts[group.rows, : group.categories or SIZE_GROUPS], problem.labels.constants(group)
+    counts = problem.counts[group.rows, : group.categories or SIZE_GROUPS].astype(float)
+    constants = problem.labels.constants(group)
     if group.categories:
         codes, added = np.arange(group.categories), 0.25 if isinstance(group.family.support, Categories) else 1e-4
         counts = np.where(codes < problem.labels.categories[group.rows, None], counts + added, 1e-9)

@@ -152,7 +152,8 @@ def _masses(family: Regression, params: Array, eta: Array) -> tuple[Array, Array
     answers, log_widths = family.outcomes(params, eta[:, None, None], _points(family))
     log_masses = family.log_probs(params, eta[:, None, None], answers) + log_widths
     masses = jnp.nan_to_num(jnp.exp(log_masses))
-    return tuple(part[..., 0] for part in jnp.broadcast_arrays(answers, jnp.exp(log_widths), masses))  # type: ignore
+    answers, widths, masses = jnp.broadcast_arrays(answers, jnp.exp(log_widths), masses)
+    return answers[..., 0], widths[..., 0], masses[..., 0]
 
 
 @program

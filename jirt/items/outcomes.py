@@ -1,7 +1,7 @@
 """Rules for summing or integrating over a measurement, found from its log density alone."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from jirt.items.support import Integers, Reals
 from jirt.numerics.intervals import within
 
 _SEARCHED, _ROUNDS = 64, 6
-_REACH, _NEGLIGIBLE = 30.0, 25.0  # on a logarithmic scale of the answer; in log density below the peak
+_REACH = 30.0  # on a logarithmic scale of the answer
+_NEGLIGIBLE, _CENTRAL = 25.0, 2.0  # in log density below the peak
 
 
 def covering_rule(
@@ -26,7 +27,7 @@ def covering_rule(
     def answer(v: Array) -> Array:
         if isinstance(support, Integers):
             return support.low + jnp.floor(jnp.exp(v))
-        if math.isinf(support.low) and math.isinf(support.high):
+        if support == Reals():
             return jnp.sinh(v)
         return within(v, jnp.asarray(support.low, float), jnp.asarray(support.high, float))
 
@@ -36,12 +37,12 @@ def covering_rule(
         y, stretch = jax.jvp(answer, (v,), (jnp.ones_like(v),))
         return y, jnp.log(stretch)
 
-    def narrowed(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    def narrowed(drop: float, _: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         step = (ends[1] - ends[0]) / (_SEARCHED - 1)
         v = ends[0] + step * jnp.arange(_SEARCHED)[None, :, None]
         y, log_stretch = placed(v)
         height = jnp.nan_to_num(lax.stop_gradient(log_density(y)) + log_stretch, nan=-jnp.inf, posinf=-jnp.inf)
-        matters = height >= height.max(1, keepdims=True) - _NEGLIGIBLE
+        matters = height >= height.max(1, keepdims=True) - drop
         low, high = (
             jnp.where(matters, v, jnp.inf).min(1, keepdims=True),
             jnp.where(matters, v, -jnp.inf).max(1, keepdims=True),
@@ -49,11 +50,18 @@ def covering_rule(
         return jnp.maximum(low - step, ends[0]), jnp.minimum(high + step, ends[1])
 
     first = jnp.full(shape, -1.0 if isinstance(support, Integers) else -_REACH), jnp.full(shape, _REACH)
-    low, high = lax.fori_loop(0, _ROUNDS, narrowed, first)
+    low, high = lax.fori_loop(0, _ROUNDS, partial(narrowed, _NEGLIGIBLE), first)
     share = jnp.linspace(0, 1, points)[None, :, None]
     if isinstance(support, Reals):
-        y, log_stretch = placed(low + (high - low) * share)
-        return y, log_stretch + jnp.log((high - low) / (points - 1))
+        # The points crowd round the peak, and thin out in long tails.
+        ends = low, high, *lax.fori_loop(0, _ROUNDS // 2, partial(narrowed, _CENTRAL), (low, high))
+        low, high, *central = map(answer, ends) if support == Reals() else ends
+        centre, width = (central[0] + central[1]) / 2, central[1] - central[0]
+        low, high = (jnp.arcsinh((end - centre) / width) for end in (low, high))
+        even = low + (high - low) * share
+        v, log_widths = centre + width * jnp.sinh(even), jnp.log(width * jnp.cosh(even) * (high - low) / (points - 1))
+        y, log_stretch = (v, jnp.zeros(())) if support == Reals() else placed(v)
+        return y, log_widths + log_stretch
     # Every integer where they are few. A long tail is thinned, far more than the first counts.
     least, spare = answer(low), jnp.maximum(answer(high) - answer(low) + 1 - points, 0)
     y = least + jnp.round((points - 1) * share + spare * jnp.where(least - support.low < spare / 50, share**4, share))

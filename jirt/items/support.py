@@ -40,8 +40,8 @@ class Integers:
         return f"whole numbers from {self.low}" + (f" to {self.high}" if self.high < math.inf else " up")
 
     @property
-    def example(self) -> int:
-        return self.low
+    def examples(self) -> tuple[int, int]:
+        return self.low, self.low + 1
 
     def holds(self, values: Floats) -> Bools:
         return (values >= self.low) & (values <= self.high) & (values == np.round(values))
@@ -63,9 +63,10 @@ class Reals:
         return f"numbers {' and '.join(ends)}".strip()
 
     @property
-    def example(self) -> float:
-        room = min((self.high - self.low) / 2, 1)
-        return min(max(0.0, self.low + room), self.high - room)
+    def examples(self) -> tuple[float, float]:
+        room = min((self.high - self.low) / 4, 1)
+        middle = min(max(0.0, self.low + 2 * room), self.high - 2 * room)
+        return middle - room, middle + room
 
     def holds(self, values: Floats) -> Bools:
         return (values > self.low) & (values < self.high)

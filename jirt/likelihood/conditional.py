@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Terms
 from jirt.model.structure import Group, Structure, Values
+from jirt.numerics.arrays import Floats
 from jirt.numerics.batched import Matrices, Vectors, taylor
 
 Traits = Float[Array, "trait visit subject"]
@@ -19,7 +21,7 @@ BySubject = Float[Array, " subject"]
 class Spread(NamedTuple):
     """The parameters as each subject sees them. Every array ends in the subject axis, and so does its gradient."""
 
-    slopes: list[Float[Array, "item trait subject"]]  # for each group of items
+    slopes: list[Float[Array, "item slope subject"]]  # for each group of items
     terms: list[Terms]
     latent: Float[Array, "value subject"]
 
@@ -35,6 +37,14 @@ class Expansion(NamedTuple):
     precision: Matrices  # minus the Hessian
 
 
+def _places(group: Group) -> Floats | None:
+    """[item, slope, trait]: 1 for the trait of each of an item's slopes. None where that would save little."""
+    loads, most = group.loads, max(len(run.traits) for run in group.runs)
+    if 4 * most > group.dimensions:
+        return None
+    return 1.0 * (loads[:, None] & (loads.cumsum(1)[:, None] == np.arange(1, most + 1)[:, None]))
+
+
 def spread(structure: Structure, values: Values, block: Block) -> Spread:
     def each(array: Array) -> Array:
         return jnp.broadcast_to(array[..., None], (*array.shape, block.answers.shape[-1]))
@@ -43,7 +53,11 @@ def spread(structure: Structure, values: Values, block: Block) -> Spread:
         own = group.family.at_answers(group.params(values.items), group.answers(block))
         return tuple(jnp.broadcast_to(term, (*term.shape[:-1], block.answers.shape[-1])) for term in own)
 
-    slopes = [each(group.slopes(values.items)) for group in structure.groups]
+    def own_slopes(group: Group) -> Array:
+        slopes, places = group.slopes(values.items), _places(group)
+        return each(slopes if places is None else (places * slopes[:, None]).sum(2))
+
+    slopes = [own_slopes(group) for group in structure.groups]
     return Spread(slopes, [terms(group) for group in structure.groups], each(values.latent))
 
 
@@ -61,7 +75,13 @@ def _visits(structure: Structure, params: Spread, block: Block, working: Traits)
     """The log-probability of each visit's answers."""
     sums = []
     for group, slopes, terms in zip(structure.groups, params.slopes, params.terms, strict=True):
-        eta = (slopes[:, :, None] * working[None]).sum(1)
+        if (places := _places(group)) is None:
+            eta = (slopes[:, :, None] * working[None]).sum(1)
+        else:
+            first, *rest = (
+                slopes[:, k, None] * jnp.tensordot(places[:, k], working, 1) for k in range(places.shape[1])
+            )
+            eta = sum(rest, first)
         sums.append(jnp.where(block.answers[group.rows] >= 0, group.family.log_density(terms, eta), 0).sum(0))
     return sum(sums[1:], sums[0])
 

@@ -73,7 +73,7 @@ def summed(plan: Plan, factors: list[Factor], prior: Array | None) -> tuple[Arra
         top = lax.stop_gradient(joint.max(axis := union.index(trait), keepdims=True))
         total = jnp.log(jnp.exp(joint - top).sum(axis)) + top.squeeze(axis)
         factors.append((tuple(t for t in union if t != trait), total))
-    tops, halves = [], []
+    tops, halves = list[Array](), list[Array]()
     for half in plan.halves:
         own = [factor for factor in factors if factor[0][0] in half]
         joint = _joined(own, half) if half else jnp.zeros_like(tops[0])

@@ -43,7 +43,7 @@ def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block
     structure, subjects = setting[0], block.design.shape[1]
     # The derivative in a term that is added at each of a trait's nodes is that node's posterior probability.
     probes = [jnp.zeros((len(points), subjects)) for points in rule.points]
-    logliks, pull_back, (halves, prior) = jax.vjp(partial(_summed, setting, rule, block), values, probes, has_aux=True)
+    logliks, pull_back, parts = jax.vjp(partial(_summed, setting, rule, block), values, probes, has_aux=True)
     gradient, posteriors = pull_back(jnp.ones(subjects))
     moments = [
         jnp.stack([points, points**2, np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)]) @ posterior
@@ -51,8 +51,8 @@ def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block
     ]
     mean, square, lost = jnp.stack(moments, 1)
     variance = jnp.maximum(square - mean**2, 0)
-    covariance = np.eye(len(mean))[..., None] * variance[None]
-    for (one, other), product in _products(structure, rule, halves, prior).items():
+    covariance = jnp.eye(len(mean))[..., None] * variance[None]
+    for (one, other), product in _products(structure, rule, *parts).items():
         covariance = covariance.at[[one, other], [other, one]].set((product - mean[one] * mean[other])[None])
 
     frame, latent = _frame(structure, rule, block, values.latent), structure.unpack(values.latent)

@@ -17,7 +17,7 @@ Working = Float[Array, "trait node"]
 ByNode = Float[Array, "node subject"]
 Seen = Bool[Array, "item visit subject"]
 _ROWS = 320  # of one table, which keeps it in cache
-_MOST_COUNTED = 24  # categories; with more, looking up each answer's row beats a product with its counts
+_MOST_COUNTED = 10  # categories; with more, looking up each answer's row beats a product with its counts
 
 
 def predictors(group: Group, own: Float[Array, "item value"], working: Working) -> Float[Array, "item 1 node"]:
@@ -80,11 +80,16 @@ def _counted(table: Float[Array, "item category node"], complete: bool, answers:
 
 
 def _looked_up(table: Float[Array, "item category node"], answers: Answers, seen: Seen) -> ByNode:
-    rows = jnp.pad(table, ((0, 0), (0, 1), (0, 0)))
-    index = (
-        jnp.where(seen, answers, table.shape[1]) + rows.shape[1] * np.arange(len(rows), dtype=np.int32)[:, None, None]
-    )
-    return rows.reshape(-1, rows.shape[2]).at[index].get(mode="promise_in_bounds").sum((0, 1)).T
+    """An item and a visit at a time: XLA takes thirty times as long over them all at once."""
+
+    def rows_of(item: tuple[Array, Array]) -> Array:
+        rows, index = item
+        visits = (rows.at[own].get(mode="promise_in_bounds") for own in index)
+        return sum(visits, jnp.zeros(())) if len(index) <= 8 else rows[index].sum(0)
+
+    items = jnp.pad(table, ((0, 0), (0, 1), (0, 0))), jnp.where(seen, answers.astype(jnp.int32), table.shape[1])
+    start = jnp.zeros((answers.shape[-1], table.shape[2]))
+    return lax.scan(lambda total, item: (total + rows_of(item), None), start, items, unroll=4)[0].T
 
 
 def _separated(family: Separable, params: Array, eta: Array, answers: Answers, seen: Seen) -> ByNode:

@@ -54,8 +54,7 @@ def check_numbers(data: Data, item: int, family: Family) -> None:
     support = family.support
     assert not isinstance(support, Categories)
     levels, seen = data.levels[item], data.item_counts(item) > 0
-    values = np.array([np.nan if isinstance(level, str) else level for level in levels], float)
-    for place in np.flatnonzero(seen & ~support.holds(values)).tolist():
+    for place in np.flatnonzero(seen & ~support.holds(data.level_values(item))).tolist():
         given = tuple(level for level, is_seen in zip(levels, seen, strict=True) if is_seen)
         is_logged = str(support) == "numbers above 0" and type(family).__name__ == "Continuous"
         censoring = " If it is below a limit of measurement, pass that as lower=." * is_logged
@@ -71,10 +70,10 @@ def measured(data: Data, item: int | None, family: Family) -> tuple[Ints, Floats
     support = family.support
     assert not isinstance(support, Categories)
     if item is None or not _answers(data, item):
-        return np.full(len(data.subject), MISSING), np.full(len(data.subject), float(support.example))
+        return np.full(len(data.subject), MISSING), np.full(len(data.subject), float(support.examples[0]))
     codes, counts = data.codes[item], data.item_counts(item)
-    values = np.array([level if count else 0 for level, count in zip(data.levels[item], counts, strict=True)], float)
-    order = np.argsort(values)
+    values = data.level_values(item)
+    order = np.argsort(values, kind="stable")
     groups = np.empty(len(values), int)
     groups[order] = np.minimum((mid_ranks(counts[order]) + 0.5) * SIZE_GROUPS, SIZE_GROUPS - 1)
     return np.append(groups, MISSING)[codes], np.append(values, values[counts.argmax()])[codes]

@@ -124,9 +124,9 @@ def _usable_items(
     kept, empty, constant, unseen = list[_Item](), list[str](), list[str](), list[str]()
     for j, (item, declared, family) in enumerate(zip(data.items, data.levels, families, strict=True)):
         support, keep_unseen = facts[id(family)]
-        seen, own = declared, counts[j] if len(declared) <= len(counts[j]) else data.item_counts(j).tolist()
-        if 0 in own[: len(declared)]:
-            seen = tuple(level for level, count in zip(declared, own, strict=False) if count)
+        seen, own = declared, counts[j][: len(declared)] if len(declared) <= len(counts[j]) else data.item_counts(j)
+        if 0 in own:
+            seen = tuple(level for level, count in zip(declared, own, strict=True) if count)
         levels = declared if keep_unseen and seen else seen
         if not isinstance(support, Categories):
             if len(levels) > 1 or item in named or (names_all and seen):
@@ -186,7 +186,7 @@ def _scales(data: Data, items: list[_Item]) -> Floats:
     for row, item in enumerate(items):
         if not item.levels and (seen := data.codes[item.place] != MISSING).any():
             check_numbers(data, item.place, item.family)
-            centre, unit = item.family.scale(np.array(data.levels[item.place], float)[data.codes[item.place, seen]])
+            centre, unit = item.family.scale(data.level_values(item.place)[data.codes[item.place, seen]])
             scales[:, row] = centre, unit or 1
     return scales
 

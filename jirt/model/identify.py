@@ -68,8 +68,8 @@ class Symmetry:
         options: list[tuple[int, float]] = []
         for k in (k for rank in zip_longest(*structure.ranks) for k in rank if k is not None):
             if k in structure.random and not structure.logs[k]:
-                options.append((labels.sds[structure.random.index(k)], 1.0))
-            options.append((labels.means[k], float(structure.logs[k])))
+                options.append((int(labels.sds[structure.random.index(k)]), 1.0))
+            options.append((int(labels.means[k]), float(structure.logs[k])))
         pins, free, left = labels.nothing(), self._free, self.count
         for slot, value in options:
             fewer = free & (np.arange(len(free)) != slot - labels.edge)

@@ -1,6 +1,7 @@
 """Which items measure which traits."""
 
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from jirt.data.source import Names, as_list, matching
@@ -13,7 +14,7 @@ def trait_names(loadings: Any) -> tuple[str, ...]:
     if loadings is None:
         return ()
     if not isinstance(loadings, Mapping):
-        if isinstance(loadings, bool) or not hasattr(loadings, "__index__") or getattr(loadings, "ndim", 0):
+        if not isinstance(loadings, Integral):
             raise ModelError(
                 f"loadings must map each trait's name to its items, as in {_EXAMPLE}, or be a number of traits to "
                 f"explore; not {loadings!r}."

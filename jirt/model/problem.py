@@ -73,6 +73,12 @@ class Problem:
             self._layouts[grid] = lay_out(self.study, *sizes) if grid else lay_out(self.study, _CELLS)
         return self._layouts[grid]
 
+    def in_blocks_of(self, subjects: int) -> "Problem":
+        """The same, with no more than about so many subjects in a block for their own nodes."""
+        if max(block.times.shape[1] for block in self.layout(grid=False).blocks) <= subjects:
+            return self
+        return replace(self, _layouts={False: lay_out(self.study, 0, max(subjects, 8))})
+
     @cached_property
     def patterns(self) -> tuple[Layout, Ints]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""

@@ -47,8 +47,8 @@ class Space:
         self._slope_limits, self._units = limits.each(labels.item_slopes), labels.units[:, None]
         self._constraints = {}
         for g in self.structure.groups:
-            by_item = (part[g.rows] for part in (labels.sizes, labels.centres, labels.units))
-            room = Room(g.params(rows), item_limits.each(g.params), *by_item, labels.constants(g))  # type: ignore[call-arg]
+            by_item = labels.sizes[g.rows], labels.centres[g.rows], labels.units[g.rows]
+            room = Room(g.params(rows), item_limits.each(g.params), *by_item, labels.constants(g))
             self._constraints[g] = g.family.constraint(room)
         self.free: Bools = np.append(np.isnan(pinned) & labels.exists, np.zeros(labels.tail, bool))
         for group, constraint in self._constraints.items():

@@ -3,12 +3,13 @@
 import functools
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 _KNEE, _DEGREE = 5.3, 20
-_SHIFT = 10  # from here Stirling's series is good to 1e-14
+_SHIFT = 6  # from here Stirling's series is good to 1e-11
 _STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 
@@ -32,12 +33,25 @@ def scaled_normal_tail(x: Array) -> Array:
     return t * _polynomial(_tail_coefficients(), 2 * t - 1)
 
 
+@jax.custom_jvp
 def log_rising(r: Array, y: Array) -> Array:
-    """log(Gamma(r + y) / (Gamma(r) r^y)), which holds its accuracy as r grows without limit."""
+    """log(Gamma(r + y) / (Gamma(r) r^y)), which holds its accuracy as r grows without limit. `y` is data."""
     x = r + _SHIFT
     skipped = functools.reduce(jnp.multiply, [1 + y * (1 / (r + k)) for k in range(_SHIFT)])
     last, first = (_polynomial(_STIRLING, inverse**2) * inverse for inverse in (1 / (x + y), 1 / x))
     return (x + y - 0.5) * jnp.log1p(y * (1 / x)) + y * (jnp.log1p(_SHIFT / r) - 1) + last - first - jnp.log(skipped)
+
+
+@log_rising.defjvp
+def _log_rising_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    def digamma_less_log(z: Array) -> Array:
+        inverse = 1 / (z + _SHIFT)
+        series = _polynomial(tuple(c * (2 * k - 9) for k, c in enumerate(_STIRLING)), inverse**2)
+        return inverse * (inverse * series - 0.5) - sum(1 / (z + k) for k in range(_SHIFT))
+
+    r, y = primals
+    slope = jnp.log1p(y * (1 / (r + _SHIFT))) + digamma_less_log(r + y) - digamma_less_log(r) - y * (1 / r)
+    return log_rising(r, y), slope * tangents[0]
 
 
 def log_factorial(y: Array) -> Array:
