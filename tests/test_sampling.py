@@ -27,11 +27,11 @@ LECTURE = np.array([
 ])  # fmt: skip
 
 
-def assert_like(means, sds, expected):
-    """Within the Monte Carlo error of two runs of about 1,000 effective draws."""
+def assert_like(means, sds, expected, kurtosis=0):
+    """Within the Monte Carlo error of two runs of about 1,000 effective draws. A long tail widens that of an SD."""
     expected = np.reshape(expected, (-1, 2))
     assert np.abs((np.asarray(means) - expected[:, 0]) / expected[:, 1]).max() < 0.14
-    assert_allclose(sds, expected[:, 1], rtol=0.14)
+    assert (np.abs(np.asarray(sds) / expected[:, 1] - 1) < np.maximum(0.14, 2 * np.sqrt((kurtosis + 2) / 2000))).all()
 
 
 @pytest.mark.parametrize("form", ["intercept", "difficulty"])
@@ -41,7 +41,8 @@ def test_the_lecture(shared, form):
     summary = posterior.summary()[2:]
     assert posterior.divergences == 0
     assert summary["rhat"].max() < 1.01
-    assert_like(summary["mean"], summary["sd"], LECTURE[:, [2, 3, 0, 1]] if form == "intercept" else LECTURE[:, 4:])
+    expected = LECTURE[:, [2, 3, 0, 1]] if form == "intercept" else LECTURE[:, 4:]
+    assert_like(summary["mean"], summary["sd"], expected, posterior.draws()[summary.index].kurt().to_numpy())
     if form == "intercept":
         scores, draws = posterior.scores().iloc[[0, 1, 75]], posterior.trait_draws()[[0, 1, 75]]
         for means, sds in [(scores["trait"], scores["se"]), (draws.mean(), draws.std())]:
