@@ -50,6 +50,11 @@ def one_of(name: str, value: T, *known: str) -> T:
     return value
 
 
+def true_or_false(name: str, value: object) -> None:
+    if isinstance(value, str) or value not in (True, False):
+        raise ModelError(f"{name} must be True or False, not {value!r}.")
+
+
 def whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number, {least} or more, not {value!r}.")

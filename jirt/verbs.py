@@ -78,7 +78,7 @@ def sample(
 
 
 def sample_prior(model: Model, data: Data, *, draws: int = 1000, seed: int = 0) -> Draws:
-    """Draw from the priors that `sample` would use. `data` gives the items, categories and visits, and nothing else."""
+    """Draw from the priors that `sample` would use. `data` gives only the items, categories, visits and units."""
     require_data(data)
     require_model(model)
     problem = join(model, data if data.n_answers else with_any_answers(model, data), weak=True)
@@ -97,6 +97,8 @@ def logprior(model: Model, params: Any, data: Data) -> float:
     labelled, prior = problem.completed(given), problem.space(problem.typical(problem.fixed))[1]
     if prior is None:
         return 0.0
+    if problem.needs_rotation:
+        raise ModelError("The prior of explored traits depends on the slopes that the fit pins. Use fit.logprior.")
     return -math.inf if prior.outside(labelled).any() else prior.expanded(np.nan_to_num(prior.keyed_at(labelled))).value
 
 

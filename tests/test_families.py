@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.optimize import minimize
 
 import jirt
 from jirt.likelihood.expected import item_curves
@@ -15,7 +16,7 @@ from jirt.model.given import Given
 from jirt.model.problem import join
 from jirt.numerics import links
 from jirt.numerics.special import log_rising
-from tests.families import CASES
+from tests.families import CASES, ExtraZeros
 
 ITEMS, TRAITS = "pqrstuvw", np.array([-2.0, 0.3, 1.8])
 
@@ -275,3 +276,67 @@ def test_a_refusal_names_the_row_of_a_long_table():
 def test_a_faulty_custom_family_is_refused_at_once(support, log_prob, message):
     with pytest.raises(jirt.ModelError, match=message):
         jirt.Model(type("Mine", (jirt.CustomFamily,), {"support": support, "log_prob": log_prob})())
+
+
+@pytest.mark.parametrize(
+    ("noise", "seed"), [([0.01, 0.01, 0.5, 0.5], 3), ([0.03, 0.03, 0.5, 0.5], 3), ([0.05, 0.7, 0.7, 0.7], 2)]
+)
+def test_precise_measurements_reach_the_maximum_of_the_normal_likelihood(noise, seed):
+    rng = np.random.default_rng(seed)
+    trait = rng.normal(size=200)
+    table = pd.DataFrame({f"x{k}": trait + sd * rng.normal(size=200) for k, sd in enumerate(noise)})
+    fit = jirt.fit(jirt.Model(jirt.Continuous()), jirt.read(table))
+    slopes, _, sds = fit.item_params.to_numpy().reshape(4, 3).T
+
+    def loss(x):
+        return -stats.multivariate_normal.logpdf(
+            table, table.mean(), np.outer(x[:4], x[:4]) + np.diag(x[4:] ** 2)
+        ).sum()
+
+    assert fit.loglik == pytest.approx(-minimize(loss, np.append(slopes, sds + 0.003)).fun, abs=0.01)
+    summary = fit.summary()
+    assert_allclose(summary.filter(like="intercept", axis=0)["se"], table.std(ddof=0) / np.sqrt(200), rtol=0.02)
+    assert (summary.loc["sd[x0]", "note"] == "on a bound") == (seed == 2)
+
+
+def test_a_reversed_score_is_reversed_for_one_subject_too():
+    params = CASES["binomial"].params("p", "q") | {"baseline.mean": 0, "baseline.sd": 1}
+    model, table = jirt.Model(jirt.Binomial(12), fixed=params), pd.DataFrame({"p": [9], "q": [1]})
+    turned, plain = jirt.read(table, reverse="p"), jirt.read(table.assign(p=3))
+    assert jirt.loglik(model, {}, turned) == pytest.approx(jirt.loglik(model, {}, plain))
+
+
+def test_an_item_that_is_always_censored_is_left_out(lsat):
+    data = jirt.read(lsat.to_frame().assign(low=np.linspace(0, 1, 1000)))
+    fit = jirt.fit(jirt.Model({"low": jirt.Continuous(lower=5), "*": jirt.Graded()}), data)
+    assert fit.notes == ["Left out 1 item that everyone answered alike: low."]
+
+
+def test_any_fixed_slope_of_a_nominal_item_sets_the_unit():
+    case = CASES["nominal"]
+    data = jirt.simulate(jirt.Model(case.family), case.params(*ITEMS), 3000, seed=1)
+    free, held = (jirt.fit(jirt.Model(case.family, fixed=fixed), data) for fixed in (None, {"slope[p,0|1]": 1}))
+    assert held.loglik == pytest.approx(free.loglik, abs=1e-3)
+
+
+def test_weak_priors_do_not_inflate_many_slopes():
+    """With independent ones the trait's unit would follow their number, and not the subjects."""
+    params = {"a": 3, "sd": 3} | {f"intercept[q{j}]": 0 for j in range(40)}
+    data = jirt.simulate(jirt.Model(jirt.Continuous()), params, 50, seed=1)
+    plain, weak = (jirt.fit(jirt.Model(jirt.Continuous(), priors=priors), data) for priors in (None, "weak"))
+    assert weak.params.filter(like="a[").mean() == pytest.approx(plain.params.filter(like="a[").mean(), rel=0.02)
+    slopes = (
+        jirt.sample_prior(weak.model, data).draws().filter(like="a[") / data.to_frame().iloc[:, 1:].std().to_numpy()
+    )
+    assert np.sqrt((slopes**2).mean(axis=1)).quantile([0.1, 0.9]).tolist() == pytest.approx([0.31, 4.1], rel=0.2)
+
+
+def test_custom_families_are_copied_and_drawn_from_with_two_peaks():
+    family = ExtraZeros()
+    family.setting = 1
+    model = jirt.Model(family)
+    family.setting = 2
+    assert model.items != jirt.Model(family).items
+    counts = jirt.simulate(model, {"a": 0, "intercept[q]": 9, "zeros": 0.3}, 1000, seed=1).to_frame()["q"]
+    assert (counts == 0).mean() == pytest.approx(0.3, abs=0.04)
+    assert counts[counts > 0].std() == pytest.approx(np.exp(4.5), rel=0.1)

@@ -266,3 +266,35 @@ def test_what_cannot_be_identified_is_refused_with_the_reason(options, message):
     data = jirt.read(workloads.survey(np.random.default_rng(1), 200, 6))
     with pytest.raises(jirt.JirtError, match=message):
         jirt.fit(jirt.Model(**options), data)
+
+
+def test_traits_that_share_a_parameter_are_tried_both_ways():
+    def course(t, p, x):
+        return jnp.stack([p.m + p.rate * t, p.d + p.rate * t + jnp.where(x.arm == 1, p.effect * t, 0)])
+
+    latent = jirt.Trajectory(course, m=jirt.Random(), d=jirt.Random(), rate=jirt.Shared(), effect=jirt.Shared())
+    model = jirt.Model(jirt.Binomial(4), latent, loadings={"m": "M*", "d": "D*"})
+    params = {"rate.mean": 0.4, "effect.mean": -0.1, "corr": 0.3, "a[D1,d]": -1, "a[D2,d]": -1, "a": 1}
+    params |= {f"intercept[{item}]": 0 for item in ("M1", "M2", "D1", "D2")}
+    ids = np.repeat(range(150), 4)
+    data = jirt.simulate(model, params, pd.DataFrame({"id": ids, "time": [0, 1, 2, 3] * 150, "arm": ids % 2}), seed=1)
+    assert jirt.fit(model, data).loglik > jirt.loglik(model, params, data)
+
+
+def test_covariates_identify_some_models_and_confound_others():
+    table = workloads.domains(np.random.default_rng(1), 400, 8, 2)
+    data = jirt.read(table.assign(x=table.iloc[:, 4:].sum(axis=1)), items=list(table)[:4])
+    latent = jirt.Static(jirt.Random("x"))
+    assert jirt.fit(jirt.Model(latent=latent, loadings=by_group(2), fixed={"corr": 0}), data).converged
+    with pytest.raises(jirt.ModelError, match=r"cannot tell g.baseline.x, d1.baseline.x, d2.baseline.x apart"):
+        jirt.fit(jirt.Model(jirt.Rasch(), latent, loadings={"g": "*"} | by_group(2)), data)
+    with pytest.raises(jirt.ModelError, match="not identified"):
+        jirt.fit(jirt.Model(jirt.Continuous(), latent), jirt.read(data.to_frame(), items="d1_1"))
+
+
+def test_a_trait_that_is_asked_about_once_has_no_slope(trial):
+    table = trial[1].data.to_frame()
+    table.loc[table["time"] > 0, ["s", "t"]] = pd.NA
+    model = jirt.Model(jirt.Binomial(6), jirt.Linear(), loadings={"x": ["q", "r"], "y": ["s", "t"]})
+    with pytest.raises(jirt.ModelError, match=r"does not depend on y.slope.mean"):
+        jirt.fit(model, jirt.read(table, id="id", time="time", items=list("qrst")))

@@ -112,27 +112,22 @@ def _curves(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) 
         for start in range(0, len(own), size):
             chosen = own[start : start + size]
             padded = np.resize(chosen, size)
-            parts = _tabulated(group, draws.items[:, padded], draws.latent, labels.categories[padded], cut)
-            probs, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
-            exists = np.arange(group.categories) < labels.categories[chosen, None]
+            exists = np.arange(group.categories) < labels.categories[padded, None]
+            points = np.zeros(exists.shape)
+            points[exists] = np.concatenate([_points(labels.levels[j]) for j in padded])
+            setting, known = (group, kind in ("category", "cumulative")), (labels.categories[padded], points, cut)
+            parts = _tabulated(setting, draws.items[:, padded], draws.latent, *known)
+            answers, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
             if kind == "category":
-                yield probs[:, exists]
+                yield answers[:, exists[: len(chosen)]]
             elif kind == "cumulative":
-                yield probs[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[:, 1:]]
+                yield answers[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[: len(chosen), 1:]]
+            elif kind in ("mean", "item"):
+                yield answers if kind == "mean" else information
             else:
-                curves = _means(labels.levels, chosen, exists, probs) if kind in ("mean", "score") else information
-                total[:, 0] += curves.sum(1)
-                yield from [curves] * (kind in ("mean", "item"))
+                total[:, 0] += (answers if kind == "score" else information).sum(1)
     if kind in ("score", "test", "sem"):
         yield total
-
-
-def _means(levels: Sequence[Sequence[object]], items: Ints, exists: Bools, probabilities: Floats) -> Floats:
-    if not exists.size:
-        return probabilities
-    points = np.zeros(exists.shape)
-    points[exists] = np.concatenate([_points(levels[j]) for j in items])
-    return np.einsum("jk,djkn->djn", points, probabilities)
 
 
 def _points(levels: Sequence[object]) -> Floats:
@@ -142,13 +137,17 @@ def _points(levels: Sequence[object]) -> Floats:
 
 
 @program
-def _tabulated(group: Group, items: Array, latent: Array, categories: Array, cut: Cut) -> tuple[Array, Array]:
-    """Categories' probabilities or measurements' means, and the information about the trait."""
+def _tabulated(
+    setting: tuple[Group, bool], items: Array, latent: Array, categories: Array, points: Array, cut: Cut
+) -> tuple[Array, Array]:
+    """The categories' probabilities if `setting` asks, or else the mean answers; and the information on the trait."""
+    group, by_category = setting
 
-    def one(items: Array, latent: Array) -> tuple[Array, Array]:
-        shift, scale = latent[-2 * group.dimensions :].reshape(2, -1, 1)
-        answers, probs, information = item_curves(group, items, categories, scale * (cut.points + shift))
-        slopes = items[:, cut.along, None] * scale[cut.along, 0]
-        return probs if group.categories else (probs * answers).sum(1), information * slopes**2
+    def one(draw: tuple[Array, Array]) -> tuple[Array, Array]:
+        shift, scale = draw[1][-2 * group.dimensions :].reshape(2, -1, 1)
+        answers, probs, information = item_curves(group, draw[0], categories, scale * (cut.points + shift))
+        means = (probs * (points[..., None] if group.categories else answers)).sum(1)
+        return probs if by_category else means, information * (draw[0][:, cut.along, None] * scale[cut.along, 0]) ** 2
 
-    return jax.vmap(one)(items, latent)
+    cells = items.shape[1] * cut.points.shape[1] * (group.categories or AVERAGED)
+    return jax.lax.map(one, (items, latent), batch_size=max(min(_CELLS // cells, len(items)), 1))

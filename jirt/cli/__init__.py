@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -49,6 +50,9 @@ def _run(options: argparse.Namespace) -> int:
         where.setdefault(name, []).extend([text, value(text)])
     columns = ("id", "time", "items", "exclude", "item", "response", "missing", "levels", "reverse")
     reading = {name: getattr(options, name) for name in columns}
+    if options.levels and all("=" in str(text) for text in options.levels):
+        pairs = (text.partition("=")[::2] for text in options.levels)
+        reading["levels"] = {items: list(map(value, levels.split(","))) for items, levels in pairs}
     if options.items is None and options.item is None:
         reading["exclude"] = _without_covariates(options, [*where, *dict(options.reference)])
     data = jirt.read(options.file, where=where, reference=dict(options.reference), **reading)
@@ -121,7 +125,11 @@ def _in_shell_terms(message: str) -> str:
         'scale="auto"': "--scale auto",
     }.items():
         message = message.replace(python, shell)
-    for name, family in FAMILIES.items():
-        message = message.replace(f"jirt.{family.__name__}()", f"--family {name}")
-        message = re.sub(rf"jirt\.{family.__name__}(\([^)]*\))", rf"--family '{name}\1'", message)
+    item = f"{found[1]}=" if (found := re.match(r'Item "(.*?)" has', message)) else ""
+    names = {family.__name__: name for name, family in FAMILIES.items()}
+    message = re.sub(
+        rf"jirt\.({'|'.join(names)})(?:\(\)|(\([^)]*\)))",
+        lambda m: f"--family {shlex.quote(item + names[m[1]] + (m[2] or ''))}",
+        message,
+    )
     return message

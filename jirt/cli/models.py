@@ -53,6 +53,8 @@ def _families(options: argparse.Namespace) -> dict[str, Any]:
         items, equals, name = head.rpartition("=")
         family = _family(name.strip(), bracket + settings, options)
         if equals:
+            if twice := named.keys() & items.split(","):
+                raise ModelError(f'--family gives "{twice.pop()}" two families. Keep one.')
             named |= dict.fromkeys(items.split(","), family)
         else:
             rest = family
@@ -111,7 +113,12 @@ def _call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
     """A name, and the plain numbers and words in its brackets."""
 
     def plain(node: ast.expr) -> Any:
-        return node.value if isinstance(node, ast.Constant) else value(ast.unparse(node))
+        text = ast.unparse(node)
+        return (
+            node.value
+            if isinstance(node, ast.Constant)
+            else {"true": True, "false": False}.get(text.lower(), value(text))
+        )
 
     call = ast.parse(text.strip(), mode="eval").body
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):

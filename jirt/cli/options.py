@@ -57,7 +57,7 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     add("--response", metavar="COLUMN", help="in a long table, the answer")
     add("--where", **pairs, metavar="COLUMN=VALUE", help="keep only these rows")
     add("--missing", **several, type=value, metavar="VALUE", help="values that mean not answered")
-    add("--levels", **several, type=value, metavar="VALUE", help="the categories, from low to high")
+    add("--levels", **several, type=value, metavar="VALUE", help="the categories, from low to high; or ITEMS=A,B,C")
     add("--reverse", **several, metavar="NAME", help="items whose categories run from high to low")
     add("--reference", **pairs, metavar="COLUMN=LEVEL", help="a factor's reference level")
 

@@ -89,6 +89,9 @@ def _check_levels(
     for place in np.flatnonzero(wrong):
         rows = np.flatnonzero(codes == place)
         others = listing(map(plain, usual)) if len(usual) <= 6 else f"{plain(usual[0])} to {plain(usual[-1])}"
+        if np.isinf(values[place]):
+            row = locate(int(rows[0]))
+            raise DataError(f'Item "{item}" has the value {levels[place]} ({row}). Correct it, or pass it in missing=.')
         raise DataError(
             f'Item "{item}" has the value {levels[place]} in {counted(len(rows), "row")} '
             f"(first: {locate(int(rows[0]))}), far from its other values {others}.\n"

@@ -78,7 +78,7 @@ def read(
     if not names and (items is None or as_list(items)):
         raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
     answers = code_table(arranged.answers, levels, missing, arranged.input_rows.name)
-    for name in matching(reverse, names, "reverse"):
+    for name in (turned := matching(reverse, names, "reverse")):
         j = names.index(name)
         answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
         answers.levels[j] = answers.levels[j][::-1]
@@ -94,6 +94,7 @@ def read(
         arranged.unusable,
         () if isinstance(missing, Mapping) else tuple(as_list(missing)),
         input_rows=arranged.input_rows if item is not None else None,
+        reverse=tuple(turned),
     )
 
 

@@ -43,6 +43,7 @@ class Data:
     true_traits: pd.DataFrame | None = None
     true_effects: pd.DataFrame | None = None
     input_rows: InputRows | None = None  # of a long table
+    reverse: tuple[str, ...] = ()  # as `read` was told; `levels` shows it too, given two of them
 
     @property
     def n_subjects(self) -> int:

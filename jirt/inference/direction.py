@@ -10,8 +10,11 @@ from jirt.numerics.arrays import Bools
 
 def doubtful_traits(point: Evaluation) -> list[int]:
     """Those for which a search from the other side may end higher."""
-    traits = range(point.objective.space.labels.dimensions)
-    return [trait for trait in traits if _may_face_the_wrong_way(point, trait) or _priors_prefer_a_sign(point, trait)]
+    traits, doubts = (
+        range(point.objective.space.labels.dimensions),
+        (_may_face_the_wrong_way, _priors_prefer_a_sign, _is_tied),
+    )
+    return [trait for trait in traits if any(doubt(point, trait) for doubt in doubts)]
 
 
 def mirrored(point: Evaluation) -> Evaluation | None:
@@ -63,6 +66,13 @@ def _may_face_the_wrong_way(point: Evaluation, trait: int) -> bool:
     if not (is_free.any() and _is_pinned(space, trait)):
         return False
     return bool(point.scoring.steepness[~is_free, trait].max(initial=0) < 0.02)
+
+
+def _is_tied(point: Evaluation, trait: int) -> bool:
+    """By a parameter that it shares with an earlier trait, so that it cannot turn alone without changing the fit."""
+    space = point.objective.space
+    is_shared = any(trait in traits[1:] for traits in space.structure.path.moves)
+    return is_shared and bool(space.labels.item_slopes(space.estimated)[:, trait].any())
 
 
 def _priors_prefer_a_sign(point: Evaluation, trait: int) -> bool:

@@ -46,17 +46,20 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     """
     point, keep = estimate.point, axes.keep
     problem, rule = point.objective.problem, point.marginal.rule
+    # A grid's error ripples with its spacing, so the curvature feels it more than the estimates do.
+    if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.study.design.shape[1]):
+        rule = finer_rule(problem, point.marginal) or rule
     cost = keep.sum() * (2.4e6 + pass_cost(problem, rule))
     if cost > _QUICK and (estimate.move is not None or keep.sum() > 1000):
         frames = _accurate_frames(estimate, cost)
         if frames is not None:
             return by_louis(point, frames, axes, progress)
-    return by_differences(point, axes, progress)
+    return by_differences(point, axes, progress, rule)
 
 
-def by_differences(point: Evaluation, axes: Axes, progress: Progress) -> Dense:
+def by_differences(point: Evaluation, axes: Axes, progress: Progress, rule: Rule | None = None) -> Dense:
     objective = replace(point.objective, progress=lambda *_: progress(_TASK, None))
-    rule, keep, steps = point.marginal.rule, axes.keep, axes.steps
+    rule, keep, steps = rule or point.marginal.rule, axes.keep, axes.steps
     point = objective.at(point.x, rule, point)  # from its own modes, like its neighbours
     logliks = point.marginal.by_subject("loglik")
     columns, scores = np.empty((keep.sum(), keep.sum())), np.empty((keep.sum(), len(logliks)))

@@ -24,8 +24,8 @@ class Penalty(NamedTuple):
         """A positive stand-in for minus the Hessian: each item's matrix, and the trajectory's."""
         labels, (items, latent) = self.prior.labels, self.jacobian
         items = items.copy()
-        item, trait = np.divmod(np.array(self.prior.places.slopes, int), labels.width)
-        items[item, trait, trait - labels.dimensions] = 0  # they may all grow together
+        item, column = np.divmod(np.array(self.prior.places.slopes, int), labels.width)
+        items[item, column, -labels.dimensions :] = 0  # they may all grow together
         sizes = np.abs(self.density.curvature)
         blocks = items.mT @ (labels.item_rows(sizes)[..., None] * items)
         corner = latent.T @ (sizes[labels.edge :, None] * latent)
@@ -45,7 +45,8 @@ class Penalty(NamedTuple):
         """The vector whose outer product takes back the pull on weak slopes that all grow together."""
         slopes, along = np.array(self.prior.places.slopes, int), np.zeros(len(self.keyed))
         if count := len(slopes):
-            along[slopes] = self.keyed[slopes] * np.sqrt(count - 1) / (self.keyed[slopes] ** 2).sum()
+            sizes = self.keyed[slopes] / (units := self.prior.densities.slope_units)
+            along[slopes] = sizes / units * np.sqrt(count - 1) / (sizes**2).sum()
         return self._pulled(along, self.jacobian)
 
     def _pulled(self, by_slot: Floats, jacobian: Jacobian) -> Floats:

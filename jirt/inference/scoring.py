@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jirt.inference.penalty import Penalty
+from jirt.items.continuous import Continuous
 from jirt.likelihood.expected import expected_information
 from jirt.likelihood.ladder import resolution
 from jirt.likelihood.marginal import Marginal
 from jirt.likelihood.posteriors import Totals
 from jirt.likelihood.quasi import spherical_rule
+from jirt.likelihood.rules import Grid
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
 from jirt.model.structure import Values
@@ -66,7 +68,7 @@ class Scoring:
         self._labels, self._x, self._gradient = labels, x, gradient
         self.items, self.caps = known, _caps(space, x)
         items = jacobian.items.mT @ self.items.matrices @ jacobian.items
-        total = totals.gradient.latent
+        total = totals.latent_sum
         # Far from the maximum the scores' mean would swamp their spread.
         centred = totals.latent_outer - 0.9 * np.outer(total, total) / known.subjects
         corner = jacobian.latent.T @ centred @ jacobian.latent
@@ -89,6 +91,9 @@ class Scoring:
         self._inward = np.where(below & above, gradient * x < 0, (below & (gradient > 0)) | (above & (gradient < 0)))
         # A coordinate that has reached its limit stops there, or it could not come back in time.
         spent = np.maximum(np.abs(gradient) * 1e-3, self.matrix.diagonal()) < 1e-11 * self.caps**-2
+        if not labels.categories.all():  # a measurement's noise stops sooner, before rounding drowns the likelihood
+            is_noise = np.append(labels.kinds == "sd", np.zeros(labels.tail, bool))
+            spent |= is_noise & (np.maximum(np.abs(gradient), self.matrix.diagonal()) < 1e-3)
         self.moving: Bools = space.free & (self._inward | ~spent)
         labels.item_slopes(self.moving)[self.steep & (slopes * labels.item_slopes(gradient) > 0)] = False
         # A pinned slope gets as steep when the trait spreads out.
@@ -155,9 +160,25 @@ def item_information(problem: Problem, space: Space, x: Floats, marginal: Margin
     points, shares = (_smooth if len(mean) == 1 else _normal)(problem, mean, sd, spreads)
     expected = expected_information(problem.structure, marginal.values.items, labels.categories, points, shares)
     matrices = np.asarray(expected.parameters) * problem.counts.sum(1)[:, None, None]
+    matrices = _less_leverage(problem, marginal, matrices)
     reach = _caps(space, x) * _NEAR
     reach[labels.sds[0] : -labels.tail] = 0.7  # items feel these only through the spread of the traits
     return ItemInformation(x, matrices, spreads, problem.study.design.shape[1], reach)
+
+
+def _less_leverage(problem: Problem, marginal: Marginal, matrices: Floats) -> Floats:
+    """A measurement so precise that it sets the trait says little about itself: the trait would follow it."""
+    labels, values = problem.labels, marginal.values
+    for group in problem.structure.groups:
+        if not isinstance(group.family, Continuous) or group.is_crossed or isinstance(marginal.rule, Grid):
+            continue
+        sds = problem.structure.unpack(values.latent).scale[:, None] * marginal.traits[1]
+        leverage = (group.slopes(values.items) @ sds / group.params(values.items)[:, 1:2]) ** 2
+        seen = problem.study.answers[group.rows] >= 0
+        kept = (np.clip(2 - 2 * leverage, 1e-10, 1) * seen).sum(1) / np.maximum(seen.sum(1), 1)
+        factors = kept[:, None] ** np.where(np.arange(labels.width) > labels.dimensions, 1, 0.5)
+        matrices[group.rows] *= factors[:, :, None] * factors[:, None]
+    return matrices
 
 
 def _smooth(problem: Problem, means: Floats, sds: Floats, spreads: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jirt.errors import one_of
+from jirt.errors import one_of, true_or_false
 from jirt.items.family import (
     FAR,
     LOGIT_PER_PROBIT,
@@ -87,6 +87,7 @@ class PartialCredit(Stepped, _Choice):
     form: Form = "difficulty"
 
     def __post_init__(self) -> None:
+        true_or_false("equal_slopes", self.equal_slopes)
         one_of("form", self.form, "difficulty", "intercept")
 
     @property

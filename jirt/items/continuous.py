@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jirt.errors import ModelError
+from jirt.errors import ModelError, true_or_false
 from jirt.items.family import Answers, ItemParameter, Params, Start, Tally, Terms
 from jirt.items.regression import NO_NOISE, Separable
 from jirt.items.support import Reals
@@ -33,6 +33,7 @@ class Continuous(Separable):
     upper: float | None = None
 
     def __post_init__(self) -> None:
+        true_or_false("log", self.log)
         for limit in self.constants:
             if not (isinstance(limit, Real) and math.isfinite(limit) and (limit > 0 or not self.log)):
                 raise ModelError(
@@ -64,7 +65,7 @@ class Continuous(Separable):
 
     def scale(self, answers: Floats) -> tuple[float, float]:
         normal = self._normal(self._clipped(answers, self.constants))
-        return float(normal.mean()), float(normal.std())
+        return float(normal.mean()), float(normal.std()) if np.ptp(normal) else 0.0
 
     def start(self, tally: Tally, loading: Floats) -> Start:
         mean, sd = tally.moments(self._normal(self._clipped(tally.answers, tally.constants.T[..., None])))

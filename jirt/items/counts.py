@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jirt.errors import whole_number
+from jirt.errors import true_or_false, whole_number
 from jirt.items.family import ItemParameter, Start, Tally, Terms, picked
 from jirt.items.regression import Separable
 from jirt.items.support import Integers
@@ -75,6 +75,9 @@ class Count(Separable):
 
     _: KW_ONLY
     overdispersed: bool = False
+
+    def __post_init__(self) -> None:
+        true_or_false("overdispersed", self.overdispersed)
 
     @property
     def support(self) -> Integers:

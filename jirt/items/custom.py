@@ -27,6 +27,7 @@ from jirt.numerics.compiled import program
 from jirt.numerics.intervals import within
 
 _DRAWN = 1024  # points in the rule over measurements
+_LOST = 0.02  # of the probability, by such a rule
 _CELLS = 1 << 20  # probabilities in memory at once
 
 
@@ -66,7 +67,7 @@ class CustomFamily(Regression):
                 f"{name}.log_prob(p, eta, y) must work element by element with jax.numpy (jnp.exp for np.exp, "
                 f"jnp.where for if), and read only declared parameters. It raised: {str(error).splitlines()[0]}"
             ) from error
-        if not abs(total - 1) < 0.02:
+        if not abs(total - 1) < _LOST:
             raise ModelError(
                 f"The probabilities of {name} add up to {total:.3g} over {self.support}, at eta = 0.5 and each "
                 "parameter's init. They must add up to 1: check the support, and include every constant in log_prob."
@@ -132,6 +133,11 @@ class CustomFamily(Regression):
             for rows, some in zip(items, np.resize(eta, items.shape), strict=True)
         ]
         answers = np.concatenate(parts)[: eta.size].reshape(eta.shape)
+        if np.isnan(answers).any():
+            raise ModelError(
+                f"Cannot draw from {self!r} at intercept + eta = {(params[:, :1] + eta)[np.isnan(answers)][0]:.3g}: "
+                "its probabilities do not add up to 1 there, or have several narrow peaks or an extreme spread."
+            )
         if isinstance(self.support, Reals):
             return answers
         return (
@@ -167,4 +173,4 @@ def _inverted(family: Regression, params: Array, eta: Array, uniforms: Array) ->
     below = jax.lax.associative_scan(jnp.add, masses, axis=1)
     chosen = (below[:, :-1] < uniforms[0, :, None] * below[:, -1:]).sum(1, keepdims=True)
     answer, width = (jnp.take_along_axis(part, chosen, 1)[:, 0] for part in (answers, widths))
-    return answer + width * (uniforms[1] - 0.5)
+    return jnp.where(jnp.abs(below[:, -1] - 1) < _LOST, answer + width * (uniforms[1] - 0.5), jnp.nan)

@@ -12,6 +12,7 @@ from jirt.items.support import Integers, Reals
 from jirt.numerics.intervals import within
 
 _SEARCHED, _ROUNDS = 64, 6
+_FIRST = 4  # counts that are always taken, apart from the search: they may have a peak of their own
 _REACH = 30.0  # on a logarithmic scale of the answer
 _NEGLIGIBLE, _CENTRAL = 25.0, 2.0  # in log density below the peak
 
@@ -26,7 +27,7 @@ def covering_rule(
 
     def answer(v: Array) -> Array:
         if isinstance(support, Integers):
-            return support.low + jnp.floor(jnp.exp(v))
+            return support.low + _FIRST + jnp.floor(jnp.exp(v))
         if support == Reals():
             return jnp.sinh(v)
         return within(v, jnp.asarray(support.low, float), jnp.asarray(support.high, float))
@@ -63,7 +64,11 @@ def covering_rule(
         y, log_stretch = (v, jnp.zeros(())) if support == Reals() else placed(v)
         return y, log_widths + log_stretch
     # Every integer where they are few. A long tail is thinned, far more than the first counts.
-    least, spare = answer(low), jnp.maximum(answer(high) - answer(low) + 1 - points, 0)
-    y = least + jnp.round((points - 1) * share + spare * jnp.where(least - support.low < spare / 50, share**4, share))
+    share, first_counts = jnp.linspace(0, 1, points - _FIRST)[None, :, None], jnp.arange(_FIRST)[None, :, None]
+    least, spare = answer(low), jnp.maximum(answer(high) - answer(low) + 1 - share.size, 0)
+    y = least + jnp.round(
+        (share.size - 1) * share + spare * jnp.where(least - support.low < spare / 50, share**4, share)
+    )
     gaps = jnp.diff(y, axis=1, prepend=y[:, :1] - 1, append=y[:, -1:] + 1)
-    return y, jnp.log((gaps[:, 1:] + gaps[:, :-1]) / 2)
+    counts = jnp.hstack([support.low + first_counts + jnp.zeros_like(least), y])
+    return counts, jnp.pad(jnp.log((gaps[:, 1:] + gaps[:, :-1]) / 2), ((0, 0), (_FIRST, 0), (0, 0)))

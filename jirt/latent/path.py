@@ -134,11 +134,14 @@ def pointwise(course: Course, names: tuple[str, ...]) -> Pointwise:
 
 
 def _moves(path: Path) -> tuple[tuple[int, ...], ...]:
-    """Seen at values with nothing special about them, and at times of any size."""
-    random, times = np.random.default_rng(0), np.array([0, 0.011, 0.37, 2.3, 17, 130, 1900])
-    p, x = random.uniform(0.3, 0.9, len(path.names)), random.uniform(0.3, 0.9, (len(path.covariates), len(times)))
-    moved = (np.nan_to_num(_derivatives(path, p, times, x)) != 0).any(0)
-    return tuple(tuple(np.flatnonzero(traits).tolist()) or (0,) for traits in moved.T)
+    """Seen at values of many sizes, whole ones among them. A parameter that shows no effect may move any trait."""
+    random, moved = np.random.default_rng(0), np.zeros((path.size, len(path.names)), bool)
+    for size in (0.5, 5, -0.5):
+        values = np.exp(random.uniform(-3, 9, (1 + len(path.covariates), 512)))
+        values = np.where(random.random(values.shape) < 0.5, random.integers(-1, 5, values.shape), values)
+        p = size * random.uniform(0.6, 1.8, len(path.names))
+        moved |= (np.nan_to_num(_derivatives(path, p, values[0], values[1:])) != 0).any(0)
+    return tuple(tuple(np.flatnonzero(traits | ~traits.any()).tolist()) for traits in moved.T)
 
 
 @program

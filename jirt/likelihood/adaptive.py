@@ -46,7 +46,7 @@ def integrate_adaptively(
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
-    totals = Totals(gather(scores)[0], scores.latent @ scores.latent.T)
+    totals = Totals(gather(scores)[0], scores.latent.sum(1), scores.latent @ scores.latent.T)
     return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing)
 
 

@@ -60,7 +60,7 @@ def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block
     centres, units = (frame.centres / latent.scale - latent.shift)[:, None], (frame.units / latent.scale)[:, None]
     own = jnp.stack([centres + units * mean, units * jnp.sqrt(variance)])
     traits = jnp.broadcast_to(own[:, :, None], (2, len(mean), *block.times.shape))
-    return Totals(gradient, scores @ scores.T), Posteriors(logliks, lost.sum(0), traits, own, None, None)
+    return Totals(gradient, scores.sum(1), scores @ scores.T), Posteriors(logliks, lost.sum(0), traits, own, None, None)
 
 
 def logliks_on_grid(setting: Setting, values: Values, rule: SharedNodes, block: Block) -> Float[Array, " subject"]:

@@ -21,7 +21,7 @@ from jirt.numerics.arrays import Ints, round_up
 _LADDER = (3, 5, 9, 15, 25, 41, 67, 109)
 _MOST_BY_PRODUCT, _FEWEST_QUASI = 4, 128  # random effects; nodes
 _MOST_WORK = 2e10  # answers times nodes in one pass
-_LARGEST_GRID, _REACH = 2048, 6.0
+_LARGEST_GRID, _LARGEST_FOR_MEASUREMENTS, _REACH = 2048, 128, 6.0
 _MOST_CELLS, _MOST_WEIGHTS, _MOST_RUNS = 50_000, 3_000_000, 24  # in a subject's tables; in the prior's; tables of items
 _SPACING = 1.45  # in posterior SDs
 
@@ -146,8 +146,10 @@ def pass_cost(problem: Problem, rule: Rule) -> float:
 
 def _is_affordable(problem: Problem, grid: Grid) -> bool:
     structure = problem.structure
-    if grid.nodes > _LARGEST_GRID or structure.dimensions == 1:
-        return grid.nodes <= _LARGEST_GRID
+    # A measurement that makes the posteriors narrow also makes them nearly normal, and may narrow them without end.
+    largest = _LARGEST_GRID if problem.labels.categories.all() else _LARGEST_FOR_MEASUREMENTS
+    if grid.nodes > largest or structure.dimensions == 1:
+        return grid.nodes <= largest
     cells = plan(structure).cells(grid.sizes(structure))
     if sum(cells) > _MOST_CELLS or cells[-1] * cells[-2] > _MOST_WEIGHTS:
         return False

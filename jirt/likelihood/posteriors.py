@@ -10,7 +10,8 @@ class Totals(NamedTuple):
     """Sums over subjects."""
 
     gradient: Values
-    latent_outer: AnyArray  # the outer product of the subjects' gradients in `Values.latent`
+    latent_sum: AnyArray  # of the subjects' scores in `Values.latent`; on a coarse grid it is not the gradient
+    latent_outer: AnyArray  # of their outer products
 
 
 class Posteriors(NamedTuple):

@@ -5,10 +5,10 @@ import numpy as np
 from jirt.data.coding import MISSING, plain
 from jirt.data.correlations import mid_ranks
 from jirt.data.table import Data
-from jirt.errors import DataError, listing
+from jirt.errors import DataError, ModelError, listing
 from jirt.items.family import Family
 from jirt.items.support import MOST_INTEGERS, Categories, Integers, is_measured
-from jirt.model.categories import Levels
+from jirt.model.categories import Levels, is_falling
 from jirt.numerics.arrays import Floats, Ints
 
 SIZE_GROUPS = 16  # into which a measurement is sorted for its starting values
@@ -18,9 +18,15 @@ _FEW_CATEGORIES = 12
 def own_levels(data: Data, item: int, family: Family, calibrated: Levels) -> Levels:
     """For a family that sets its own range: all its scores, falling for a reversed item; none for a measurement."""
     support, levels = family.support, calibrated or data.levels[item]
-    is_reversed = len(levels) > 1 and str not in map(type, levels[:2]) and float(levels[0]) > float(levels[1])
+    is_reversed = is_falling(levels) if len(levels) > 1 else data.items[item] in data.reverse
     if isinstance(support, Integers) and not is_measured(support):
-        return tuple(range(support.low, int(support.high) + 1))[:: -1 if is_reversed else 1]
+        own = tuple(range(support.low, int(support.high) + 1))[:: -1 if is_reversed else 1]
+        if calibrated and calibrated != own:
+            raise ModelError(
+                f'The given parameters of item "{data.items[item]}" are for the answers {calibrated[0]} to '
+                f"{calibrated[-1]}, but its family here takes {support}. Use the family that they were fitted with."
+            )
+        return own
     if is_reversed and not calibrated:
         raise DataError(
             f'Item "{data.items[item]}" is reversed, but {family!r} has no top from which to count down. '
@@ -77,6 +83,13 @@ def measured(data: Data, item: int | None, family: Family) -> tuple[Ints, Floats
     groups = np.empty(len(values), int)
     groups[order] = np.minimum((mid_ranks(counts[order]) + 0.5) * SIZE_GROUPS, SIZE_GROUPS - 1)
     return np.append(groups, MISSING)[codes], np.append(values, values[counts.argmax()])[codes]
+
+
+def scale(data: Data, item: int, family: Family) -> tuple[float, float]:
+    """A measurement's centre and unit. The unit is 0 if its answers are all alike, as when all are censored."""
+    check_numbers(data, item, family)
+    codes = data.codes[item]
+    return family.scale(data.level_values(item)[codes[codes != MISSING]]) if _answers(data, item) else (0.0, 1.0)
 
 
 def _answers(data: Data, item: int) -> int:

@@ -81,6 +81,10 @@ def merged(item: str, seen: Levels, declared: Levels, pairs: Pairs) -> Levels:
     return tuple(sorted(named, key=float, reverse=all(float(low) > float(high) for low, high in pairs)))
 
 
+def is_falling(levels: Levels) -> bool:
+    return len(levels) > 1 and str not in map(type, levels[:2]) and float(levels[0]) > float(levels[1])
+
+
 def is_uneven(levels: Levels) -> bool:
     """Codes such as 1, 2, 3, 9 may hide a missing value, a typing error or a measurement."""
     if len(levels) < 3 or any(isinstance(level, str) for level in levels):

@@ -14,8 +14,8 @@ from jirt.data.source import assigned
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
-from jirt.items.support import Categories
-from jirt.model.answers import check_categories, check_numbers, measured, own_levels
+from jirt.items.support import Categories, is_measured
+from jirt.model.answers import check_categories, check_numbers, measured, own_levels, scale
 from jirt.model.categories import LOCATION_KINDS, Levels, is_uneven, merged, named_pairs
 from jirt.model.given import Given
 from jirt.model.loadings import loaded_traits, specific_traits
@@ -69,6 +69,7 @@ class _Item(NamedTuple):
     place: int  # in the table
     family: Family
     levels: Levels
+    scale: tuple[float, float] = (0.0, 1.0)
     traits: tuple[int, ...] = (0,)
 
 
@@ -79,6 +80,8 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
     kept, notes = _usable_items(model, data, params, covered)
     traits, names = model.traits, [data.items[item.place] for item in kept]
     if model.loadings is not None:
+        if clash := set(traits.names) & {*data.id, data.time}:
+            raise ModelError(f'The trait "{clash.pop()}" has the name of an id or time column. Rename the trait.')
         loads = loaded_traits(model.loadings, data.items, names)
         kept = [
             item._replace(family=item.family.crossed() if len(own) > 1 else item.family, traits=own)
@@ -104,12 +107,12 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
         tuple(tuple(traits.by_rank(trait)) for trait in range(traits.path.size)),
         specifics,
     )
-    places, families, levels, _ = zip(*kept, strict=True)
+    places, families, levels, scales, _ = zip(*kept, strict=True)
     items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
     odd = {own for own in set(levels) if is_uneven(own)}
     if uneven := [f"{item} ({listing(own, 8)})" for item, own in zip(items, levels, strict=True) if own in odd]:
         notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
-    return Encoding(structure, traits.names, items, families, levels, _scales(data, kept), order, designs, notes)
+    return Encoding(structure, traits.names, items, families, levels, np.array(scales).T, order, designs, notes)
 
 
 def _usable_items(
@@ -129,8 +132,11 @@ def _usable_items(
             seen = tuple(level for level, count in zip(declared, own, strict=True) if count)
         levels = declared if keep_unseen and seen else seen
         if not isinstance(support, Categories):
+            centre, unit = scale(data, j, family) if is_measured(support) else (0.0, 1.0)
+            levels = levels if unit else levels[:1]
             if len(levels) > 1 or item in named or (names_all and seen):
-                kept.append(_Item(j, family, own_levels(data, j, family, calibrated.get(item, ()))))
+                own_range = own_levels(data, j, family, calibrated.get(item, ()))
+                kept.append(_Item(j, family, own_range, (centre, unit or 1.0)))
                 continue
         elif (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
             levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, []))
@@ -179,16 +185,6 @@ def _grouped(items: list[_Item], dimensions: int) -> tuple[tuple[Group, ...], li
         groups.append(Group(family, tuple(runs), width, len(widest), dimensions, measurements))
         measurements += len(members) * (not widest)
     return tuple(groups), ordered
-
-
-def _scales(data: Data, items: list[_Item]) -> Floats:
-    scales = np.stack([np.zeros(len(items)), np.ones(len(items))])
-    for row, item in enumerate(items):
-        if not item.levels and (seen := data.codes[item.place] != MISSING).any():
-            check_numbers(data, item.place, item.family)
-            centre, unit = item.family.scale(data.level_values(item.place)[data.codes[item.place, seen]])
-            scales[:, row] = centre, unit or 1
-    return scales
 
 
 def item_families(model: Model, items: tuple[str, ...]) -> list[Family]:

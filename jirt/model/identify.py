@@ -12,6 +12,7 @@ import numpy as np
 from jirt.data.blocks import Layout, Study
 from jirt.errors import ModelError, counted, listing
 from jirt.model.labels import Labels
+from jirt.model.pattern import generic_slopes
 from jirt.model.probe import Typical, follow
 from jirt.numerics.arrays import Bools, Floats, Ints
 
@@ -41,11 +42,15 @@ def landmarks(labels: Labels, pinned: Floats) -> tuple[Ints, Floats]:
 def _ties(labels: Labels, pinned: Floats) -> Floats:
     """Rows of weights on the traits' changes of origin and then of unit, whose sums pinned items hold at 0."""
     (items, marks), slopes = landmarks(labels, pinned), labels.item_slopes(pinned)
-    weights = 1.0 * labels.loads
-    if (crossed := weights.sum(1) > 1).any():
-        unknown = np.random.default_rng(0).uniform(0.5, 1.5, slopes.shape)
-        weights[crossed] *= np.where(np.isnan(slopes), unknown, slopes)[crossed]
+    weights = (
+        np.where(labels.loads.sum(1, keepdims=True) > 1, generic_slopes(labels, pinned), labels.loads)
+        if labels.dimensions > 1
+        else np.ones(slopes.shape)
+    )
     held = (np.nan_to_num(slopes) != 0).any(0)
+    if not labels.is_ordered.all():
+        others = labels.item_rows((np.nan_to_num(pinned) != 0) & labels.of_role("slope"))[:, labels.dimensions :]
+        held |= others.any(1) @ labels.loads
     units = np.eye(labels.tail)[labels.dimensions :][held]
     ties = np.vstack([np.hstack([weights[items], weights[items] * marks[:, None]]), units])
     return np.unique(ties[ties.any(1)], axis=0) if len(ties) else ties
@@ -54,10 +59,15 @@ def _ties(labels: Labels, pinned: Floats) -> Floats:
 class Symmetry:
     """The changes of origin and unit that leave a model's likelihood as it is, once `pinned` is held."""
 
-    def __init__(self, labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical) -> None:
-        self._labels = labels
+    def __init__(
+        self, labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, seen: Floats | None = None
+    ) -> None:
+        """Each row of `seen` is a sum of traits that the items can see. By default they see each."""
+        self._labels, seen = labels, np.eye(labels.dimensions) if seen is None else seen
         draws = -(-8 // study.design.shape[1])  # too few subjects cannot show an SD apart from a mean
-        self._gram = np.sum([_gram(labels, pinned, study, layout, typical, draw) for draw in range(draws)], axis=0)
+        self._gram = np.sum(
+            [_gram(labels, pinned, study, layout, typical, seen, draw) for draw in range(draws)], axis=0
+        )
         self._free = np.isnan(pinned[labels.edge : labels.sds[-1] + 1])
         self._ties = _ties(labels, pinned)
         self.count = _freedom(self._gram, self._free, self._ties)
@@ -76,7 +86,10 @@ class Symmetry:
             if left and (now := _freedom(self._gram, fewer, self._ties)) < left:
                 pins[slot], free, left = value, fewer, now
         if left:
-            raise ModelError('Nothing sets the origin and unit of the trait. Use scale="anchor", or fix some values.')
+            raise ModelError(
+                'Nothing sets the origin and unit of a trait. Use scale="anchor", or fix some values. If its SD is '
+                "fixed at 0, drop the trait or fix its slopes."
+            )
         return pins
 
     def refuse_redundancy(self) -> None:
@@ -97,6 +110,15 @@ class Symmetry:
             )
 
 
+def visible_sums(labels: Labels, pinned: Floats) -> Floats | None:
+    """Sums of traits that span what the items see, if fixed slopes hide some, as a Rasch bifactor model's do."""
+    if labels.dimensions == 1:
+        return None
+    _, sizes, sums = np.linalg.svd(generic_slopes(labels, pinned), full_matrices=False)
+    seen = sums[sizes > 1e-9 * sizes[0]]
+    return None if len(seen) == labels.dimensions else seen
+
+
 def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None:
     """At one sitting with no covariates, the data are a table of answer patterns."""
     alike = len(study.subject) == study.design.shape[1] and len(study.design) == len(labels.means)
@@ -115,7 +137,9 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
             )
 
 
-def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, draw: int) -> Floats:
+def _gram(
+    labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, seen: Floats, draw: int
+) -> Floats:
     """Cross-products of the traits' derivatives in each coefficient and log SD, of 1 in each, and of each trait itself,
     at a point with nothing special about it.
     """
@@ -135,13 +159,16 @@ def _gram(labels: Labels, pinned: Floats, study: Study, layout: Layout, typical:
     linear[effects] += deviations
     course = follow(structure, layout, linear)
     per_subject = np.concatenate([study.design, deviations])
-    is_answered, gram = study.answers.max(0) >= 0, np.zeros((len(per_subject) + labels.tail,) * 2)
-    for trait, own in enumerate(course.traits):
-        moving = np.flatnonzero([trait in structure.path.moves[k] for k in (*owners, *effects)])
-        columns = course.slopes[np.append(owners, effects)[moving], trait] * per_subject[moving].take(study.subject, 1)
-        columns = np.concatenate([columns, [np.ones_like(own), own]])
-        columns = np.where(np.isfinite(columns).all(0) & is_answered, columns, 0)
-        places = np.append(moving, [trait - labels.tail, trait - labels.dimensions])
+    gram = np.zeros((len(per_subject) + labels.tail,) * 2)
+    for weights in seen:
+        slopes, traits = weights @ course.slopes, np.flatnonzero(weights)
+        moving = np.flatnonzero(slopes.any(1)[np.append(owners, effects)])
+        columns = slopes[np.append(owners, effects)[moving]] * per_subject[moving].take(study.subject, 1)
+        own = course.traits[traits]
+        columns = np.concatenate([columns, weights[traits, None] * np.ones_like(own), weights[traits, None] * own])
+        answers = study.answers if len(weights) == 1 else study.answers[labels.loads[:, traits].any(1)]
+        columns = np.where(np.isfinite(columns).all(0) & (answers.max(0) >= 0), columns, 0)
+        places = np.concatenate([moving, traits - labels.tail, traits - labels.dimensions])
         gram[places[:, None], places] += columns @ columns.T
     return gram
 

@@ -17,6 +17,7 @@ class Keyed(NamedTuple):
     distribution: Distribution  # None for the slopes that share the weak prior
     gap: bool = False  # on the logarithm of the distance from the cut-off before
     weak: bool = False  # chosen by jirt; on locations these are always in the intercept form
+    unit: float = 1.0  # of a slope that shares the weak prior
 
 
 class _Match(NamedTuple):

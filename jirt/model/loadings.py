@@ -26,6 +26,8 @@ def trait_names(loadings: Any) -> tuple[str, ...]:
     for name, items in loadings.items():
         if not (isinstance(name, str) and name.strip()) or set(name) & set(",|[]"):
             raise ModelError(f"A trait's name must be text without any of , | [ ], which labels use; not {name!r}.")
+        if f"{name}_se" in loadings:
+            raise ModelError(f'Scores call the standard error of "{name}" "{name}_se". Rename that trait.')
         if not as_list(items):
             raise ModelError(f'loadings gives the trait "{name}" no items. Name some, as in {_EXAMPLE}.')
     return tuple(loadings)

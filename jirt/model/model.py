@@ -1,5 +1,6 @@
 """`jirt.Model`: a description that holds no data."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -26,7 +27,7 @@ class Model:
             returns them all; or give a dict by trait.
         loadings: a dict from each trait's name to its items' names or patterns; or a number of traits to explore.
         scale: "auto" pins the baseline's mean to 0 and its SD to 1, except what `fixed` already identifies.
-            "anchor" pins the first item's slope to 1 and its first cut-off to 0.
+            "anchor" pins the slope of each trait's first item to 1, and its first cut-off or intercept to 0.
         priors: NumPyro distributions by label, or "weak" for a ready set. With priors, `fit` finds the posterior mode.
         fixed: values to hold, by label. A bare "a" means every slope.
     """
@@ -50,14 +51,12 @@ class Model:
         priors: Mapping[str, Any] | Literal["weak"] | None = None,
         fixed: Any = None,
     ) -> None:
-        for family in items.values() if isinstance(items, Mapping) else [items]:
+        for family in (families := list(items.values()) if isinstance(items, Mapping) else [items]):
             if not isinstance(family, Family):
                 raise ModelError(
                     f"items must be a family such as jirt.Graded(), with its brackets, or a dict of them; "
                     f"not {family!r}. A trajectory goes second: jirt.Model(jirt.Graded(), jirt.Linear())."
                 )
-            if isinstance(family, CustomFamily):
-                family.check()
         latent = Static() if latent is None else dict(latent) if isinstance(latent, Mapping) else latent
         for course in latent.values() if isinstance(latent, Mapping) else [latent]:
             if not isinstance(course, Trajectory):
@@ -74,8 +73,10 @@ class Model:
         one_of("scale", scale, "auto", "anchor")
         if isinstance(loadings, int) and scale != "auto":
             raise ModelError('Explored traits are rotated on the standard scale. Leave scale="anchor" out.')
+        if isinstance(loadings, int) and any(family.fixed_slope for family in families):
+            raise ModelError("Traits cannot be explored with slopes fixed at 1. Use a family that has free slopes.")
         vars(self).update(
-            items=dict(items) if isinstance(items, Mapping) else items,
+            items={key: _own(one) for key, one in items.items()} if isinstance(items, Mapping) else _own(items),
             latent=latent,
             loadings=loadings,
             traits=traits,
@@ -83,6 +84,13 @@ class Model:
             priors=checked_priors(priors),
             fixed=Given(fixed, "fixed"),
         )
+
+
+def _own(family: Family) -> Family:
+    """Compiled programs are kept by family, so a later change to the user's instance must not reach it."""
+    if isinstance(family, CustomFamily):
+        (family := copy.copy(family)).check()
+    return family
 
 
 def require_model(model: object) -> None:

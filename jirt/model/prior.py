@@ -28,6 +28,7 @@ class Places(NamedTuple):
 class Densities(NamedTuple):
     stacks: list[Distribution]
     slope_scale: AnyArray
+    slope_units: AnyArray  # of each slope that shares the weak prior
 
 
 class Expanded(NamedTuple):
@@ -46,7 +47,8 @@ class Prior:
         stacks = stacked([keyed[slot].distribution for slot in slots])
         slopes = tuple(slot for slot in sorted(keyed) if keyed[slot].distribution is None)
         self.places = Places(tuple(tuple(slots[k] for k in members) for members, _ in stacks), slopes)
-        self.densities = Densities([stack for _, stack in stacks], np.float64(slope_scale))
+        units = np.array([keyed[slot].unit for slot in slopes], float)
+        self.densities = Densities([stack for _, stack in stacks], np.float64(slope_scale), units)
         self.limits = self._limits(pinned)
 
     def keyed(self, rows: AnyArray) -> AnyArray:
@@ -149,26 +151,26 @@ def log_density(places: Places, densities: Densities, keyed: Float[Array, " slot
     for slots, stack in zip(places.stacks, densities.stacks, strict=True):
         total += log_probs(stack, keyed[np.array(slots)]).sum()
     if count := len(places.slopes):
-        square = (keyed[np.array(places.slopes)] ** 2).mean()
+        square = ((keyed[np.array(places.slopes)] / densities.slope_units) ** 2).mean()
         sphere = math.log(2) + count / 2 * math.log(math.pi * count) - math.lgamma(count / 2)
         size = math.log(2 / math.pi) / 2 - jnp.log(densities.slope_scale) - square / (2 * densities.slope_scale**2)
-        total += size - sphere - (count - 1) / 2 * jnp.log(square)
+        total += size - sphere - (count - 1) / 2 * jnp.log(square) - jnp.log(densities.slope_units).sum()
     return total
 
 
 @program
 def _expanded(places: Places, densities: Densities, keyed: Array) -> tuple[Array, Array, Array]:
-    slopes = np.array(places.slopes, int)
+    slopes, units = np.array(places.slopes, int), densities.slope_units
 
     def peak(keyed: Array) -> Array:
         # Slopes count in units of their mean size: a density in fixed units peaks where they all vanish.
-        in_own_units = (len(slopes) - 1) * jnp.log(jnp.abs(keyed[slopes]).mean()) if len(slopes) else 0
+        in_own_units = (len(slopes) - 1) * jnp.log(jnp.abs(keyed[slopes] / units).mean()) if len(slopes) else 0
         return log_density(places, densities, keyed) + in_own_units
 
     value, gradient = jax.value_and_grad(peak)(keyed)
     separate = jax.grad(lambda keyed: log_density(places._replace(slopes=()), densities, keyed))
     curvature = -jax.jvp(separate, (keyed,), (jnp.ones_like(keyed),))[1]
     if count := len(slopes):
-        pull = (count - 1) / (keyed[slopes] ** 2).sum() + 1 / (count * densities.slope_scale**2)
-        curvature = curvature.at[slopes].set(pull)
+        pull = (count - 1) / ((keyed[slopes] / units) ** 2).sum() + 1 / (count * densities.slope_scale**2)
+        curvature = curvature.at[slopes].set(pull / units**2)
     return value, gradient, curvature

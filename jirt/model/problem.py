@@ -12,7 +12,7 @@ from jirt.errors import ModelError, listing
 from jirt.model.answers import SIZE_GROUPS
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
-from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items
+from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items, visible_sums
 from jirt.model.keys import covered_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
@@ -139,8 +139,15 @@ class Problem:
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
         pinned = pinned if self.rotation is None else filled(pinned, self.rotation)
+        if (seen := visible_sums(labels, pinned)) is not None:
+            Symmetry(labels, pinned, self.study, self.layout(), typical, seen).refuse_redundancy()
         prior = self._prior(pinned, weak)
         space = Space(labels, pinned, prior.limits if prior else None)
+        if isinstance(self.model.loadings, int) and space.is_confined[labels.slopes].any():
+            raise ModelError(
+                "The slopes of explored traits lie on both sides of 0, so their prior cannot have limits. Use one "
+                "such as Normal(0, 2), or name each trait's items in loadings=."
+            )
         for trait, main in enumerate(labels.sds[labels.structure.main_effects]):
             unit_moved = self.model.scale == "auto" and self.model.fixed and space.estimated[main]
             if unit_moved and labels.item_slopes(space.estimated)[:, trait].any():

@@ -58,34 +58,31 @@ def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) 
         leverage[labels.means[levels] - labels.edge] * units[levels] / typical.units[levels] + np.abs(centres) / spreads
     )
     reach = max(5, math.sqrt(len(labels.items))) * float(np.where(logs[levels], 1, far).max())
-    is_shared = np.array([family.noise is not None for family in labels.families])
-    made: dict[tuple[object, ...], Keyed] = {}
     for one, slots in labels.declared:
+        made: dict[tuple[object, ...], Keyed] = {}
         for slot in slots.tolist():
             item, column = divmod(slot, labels.width)
-            kind, centre, unit = (
-                str(labels.kinds[slot]),
-                _rounded(labels.centres[item], 6),
-                _rounded(labels.units[item]),
-            )
-            trait = column if kind == "a" else int(labels.loads[item].argmax())
-            facts = (one, kind, centre, unit, trait, column > labels.dimensions, is_shared[item])
-            if facts not in made:
-                key = labels.names[slot] if (centre, unit) != (0, 1) else kind
-                if kind == "a" and is_shared[item]:
-                    made[facts] = Keyed(kind, None, weak=True)
-                elif one.role == "slope":
-                    key = "other a" if key == "a" and is_shared.any() else key
-                    made[facts] = Keyed(key, dist.Normal(0.0, _rounded(_WIDE * unit / spreads[trait])), weak=True)
-                elif one.role == "cut" and column > labels.dimensions:
-                    made[facts] = Keyed("log gaps between intercepts", dist.Normal(0.0, 1.5), True, True)
-                elif one.role == "shape":
-                    made[facts] = Keyed(key, (one.weak or partial(_within_limits, one))(dist, unit), weak=True)
-                else:
-                    key = "first intercepts" if one.role == "cut" else "intercepts" if key == kind else key
-                    made[facts] = Keyed(key, dist.Normal(centre, _rounded(reach * unit)), weak=True)
+            trait = column if column < labels.dimensions else labels.leads[item] % labels.width
+            scales = labels.centres[item], labels.units[item], spreads[0] / spreads[trait]
+            if (facts := (*scales, column > labels.dimensions)) not in made:
+                key = labels.names[slot] if scales[:2] != (0, 1) else str(labels.kinds[slot])
+                made[facts] = _of_item(dist, one, key, reach, *facts)
             priors[slot] = made[facts]
-    return Weak(priors, _rounded(_WIDE / spreads[labels.loads[is_shared].any(0) | ~is_shared.any()].min()))
+    return Weak(priors, _rounded(_WIDE / spreads[0]))
+
+
+def _of_item(
+    dist: Any, one: ItemParameter, key: str, reach: float, centre: float, unit: float, steepness: float, is_later: bool
+) -> Keyed:
+    """`steepness` is the first trait's SD over that of the item's own."""
+    if one.role == "slope":
+        return Keyed("a", None, weak=True, unit=unit * steepness)
+    if one.role == "shape":
+        return Keyed(key, (one.weak or partial(_within_limits, one))(dist, _rounded(unit)), weak=True)
+    if one.role == "cut" and is_later:
+        return Keyed("log gaps between intercepts", dist.Normal(0.0, 1.5), gap=True, weak=True)
+    key = "first intercepts" if one.role == "cut" else key if "[" in key else "intercepts"
+    return Keyed(key, dist.Normal(_rounded(centre, 6), _rounded(reach * unit)), weak=True)
 
 
 def _within_limits(one: ItemParameter, dist: Any, unit: float) -> Any:

@@ -78,6 +78,7 @@ def priors(prior: Prior | None, weak: bool) -> str:
         return ""
     keyed = {one.key: one.distribution for _, one in sorted(prior.by_slot.items()) if one.weak == weak}
     slopes = f"any pattern alike, with a root mean square ~ HalfNormal({prior.densities.slope_scale:g})"
+    slopes += " once their units are made alike" * bool((prior.densities.slope_units != 1).any())
     said = [f"{key}: {slopes}" if one is None else f"{key} ~ {describe(one)}" for key, one in list(keyed.items())[:20]]
     return "; ".join(said + [f"{len(keyed) - 20:,} more"] * (len(keyed) > 20))
 

@@ -12,6 +12,7 @@ from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
 from jirt.data.source import matching
 from jirt.errors import ModelError, listing, one_of
 from jirt.items.family import Form
+from jirt.model.categories import is_falling
 from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
@@ -77,7 +78,7 @@ class Result(ABC):
         kind = kind or ("category" if ((categories > 0) & (categories <= _MOST_CATEGORIES)).all() else "mean")
         if one_of("kind", kind, "category", "cumulative", "mean") != "mean" and not categories.all():
             names = listing(self._labels.items[j] for j in self._chosen_items(items)[categories == 0])
-            raise ModelError(f'Measurements have no categories: {names}. Use kind="mean", or choose other items.')
+            raise ModelError(f'Counts and measurements have no categories: {names}. Use kind="mean", or other items.')
         return self._curves(kind, items, along, traits, level, truth)
 
     def tcc(
@@ -136,10 +137,7 @@ class Result(ABC):
             raise ModelError(f'None of these items loads on "{along}". Choose others, or leave along= out.')
         table = Curves(pd.concat(parts, ignore_index=True))
         if kind == "cumulative":
-            ends = ((names[j], *self._labels.levels[j][:2]) for j in chosen)
-            table.attrs["reversed"] = [
-                name for name, *two in ends if str not in map(type, two) and float(two[0]) > float(two[1])
-            ]
+            table.attrs["reversed"] = [names[j] for j in chosen if is_falling(labels.levels[j])]
         return table
 
     @property

@@ -50,7 +50,9 @@ def draw_from_prior(space: Space, prior: Prior, count: int, seed: int) -> Floats
 def _weak_sizes(prior: Prior, count: int, random: np.random.Generator) -> Floats:
     slopes = random.normal(size=(count, len(prior.places.slopes)))
     size = np.sqrt((slopes**2).sum(1, keepdims=True) / max(slopes.shape[1], 1))
-    return np.abs(slopes * prior.densities.slope_scale * random.normal(size=(count, 1)) / size)
+    return np.abs(
+        slopes * prior.densities.slope_scale * prior.densities.slope_units * random.normal(size=(count, 1)) / size
+    )
 
 
 def _labelled(prior: Prior, keyed: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Straight:
             & ~(confined & cuts).any(1, keepdims=True)
         )
         column = np.arange(labels.width) - labels.dimensions + 1
-        has_tail = np.array([family.noise is not None for family in labels.families])
+        has_tail = np.array([family.noise is not None for family in labels.families])  # items that can be separated
         self._cubed = free & ~confined & (column <= 0) & has_tail[:, None]
         self._first, self._gaps = stretched & (column == 1), stretched & (column > 1)
         self._pinched = own[:, column == 1] & stretched.any(1, keepdims=True)
