@@ -91,7 +91,7 @@ def _summed(
     own, prior = _prior(setting[0], rule, frame)
     factors = [*own, *(((trait,), probe) for trait, probe in enumerate(probes))]
     logliks, halves = summed(plan(setting[0]), factors + _answers(setting, rule, block, values, frame), prior)
-    return logliks, (halves, prior)
+    return logliks - ((frame.root.T @ frame.means) ** 2).sum(0) / 2, (halves, prior)
 
 
 def _working_prior(structure: Structure, latent: Array, design: Array) -> tuple[Vectors, Matrices]:
@@ -134,12 +134,15 @@ def _answers(setting: Setting, rule: SharedNodes, block: Block, values: Values, 
 
 
 def _prior(structure: Structure, rule: SharedNodes, frame: _Frame) -> tuple[list[Factor], Array | None]:
-    """A factor for each trait, and the weights that join those that correlate. A subject's own means tilt them."""
+    """A factor for each trait, and the weights that join those that correlate. A subject's own means tilt them.
+
+    The factor that is the same at all a subject's nodes is left out.
+    """
     order = plan(structure)
     joined = order.core if len(order.core) > 1 else ()
     pulls, factors = frame.root @ (frame.root.T @ frame.means), list[Factor]()
     for trait, (points, widths) in enumerate(zip(rule.points, rule.widths, strict=True)):
-        tilt = (points[:, None] - frame.means[None, trait] / 2) * pulls[None, trait]
+        tilt = points[:, None] @ pulls[None, trait]  # as a product, so that its derivative is one too
         alone = jnp.log(widths / math.sqrt(2 * math.pi)) - points**2 / 2
         factors.append(((trait,), tilt if trait in joined else tilt + alone[:, None]))
     if not joined:

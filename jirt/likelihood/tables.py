@@ -41,7 +41,7 @@ def at_nodes(group: Group, complete: bool, items: Array, block: Block, working: 
     """For a group's items. `complete` says that every visit has all its answers or none."""
 
     @partial(jax.checkpoint, prevent_cse=False)
-    def of_some(own: Array, answers: Answers, seen: Seen) -> ByNode:
+    def of_some(own: Array, answers: Answers, seen: Seen, real: Array) -> ByNode:
         params, eta = own_params(group, own), predictors(group, own, working)
         if isinstance(group.family, Separable):
             return _separated(group.family, params, eta, answers, seen)
@@ -51,32 +51,31 @@ def at_nodes(group: Group, complete: bool, items: Array, block: Block, working: 
         table = group.family.log_probs(params, eta, group.family.outcomes(params, eta, group.categories)[0])
         if group.categories > _MOST_COUNTED:
             return _looked_up(table, answers, seen)
-        return _counted(table, complete, jnp.where(seen, answers, -1))
+        return _counted(table, complete, jnp.where(seen, answers, -1), real)
 
     own, answers, seen = items[group.rows], group.answers(block), block.answers[group.rows] >= 0
+    real = jnp.ones(len(own))  # 0 for padding
     size = -(-len(own) // min(-(-len(own) * rows_each(group) // _ROWS), len(own)))
     if size == len(own):
-        return of_some(own, answers, seen)
+        return of_some(own, answers, seen, real)
 
     def chunked(array: Array, padding: Array) -> Array:
         return jnp.concatenate([array, padding[: -len(array) % size]]).reshape(-1, size, *array.shape[1:])
 
-    chunks = chunked(own, own), chunked(answers, answers), chunked(seen, jnp.zeros_like(seen))
+    chunks = chunked(own, own), chunked(answers, answers), *(chunked(x, jnp.zeros_like(x)) for x in (seen, real))
     start = jnp.zeros((working.shape[1], answers.shape[-1]))
     return lax.scan(lambda total, chunk: (total + of_some(*chunk), None), start, chunks)[0]
 
 
-def _counted(table: Float[Array, "item category node"], complete: bool, answers: Answers) -> ByNode:
+def _counted(table: Float[Array, "item category node"], complete: bool, answers: Answers, real: Array) -> ByNode:
     """The table times how often each subject chose each category."""
     chosen = answers[:, None] == np.arange(complete, table.shape[1], dtype=np.int8)[None, :, None, None]
     counts = chosen.astype(float).sum(2).reshape(-1, answers.shape[-1])
     if not complete:
         return table.reshape(len(counts), -1).T @ counts
-    # The lowest categories are implied, which halves the product for two categories. Padding has no answers at all.
-    real, visits = (answers >= 0).any((1, 2)).astype(float), (answers[0] >= 0).astype(float).sum(0)
-    return (table[:, 1:] - table[:, :1]).reshape(len(counts), -1).T @ counts + (real @ table[:, 0])[:, None] * visits[
-        None
-    ]
+    # The lowest categories are implied, which halves the product for two categories.
+    lowest = (real @ table[:, 0])[:, None] * (answers[0] >= 0).astype(float).sum(0)[None]
+    return (table[:, 1:] - table[:, :1]).reshape(len(counts), -1).T @ counts + lowest
 
 
 def _looked_up(table: Float[Array, "item category node"], answers: Answers, seen: Seen) -> ByNode:

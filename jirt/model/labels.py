@@ -207,7 +207,7 @@ class Labels:
             (self.correlations, np.abs(vector[self.correlations]) > 1, "A correlation lies between -1 and 1."),
         ]
         for one, slots in self.declared:
-            values, ends = vector[slots], [end for end in (one.lower, one.upper) if np.isfinite(end)]
+            values, ends = vector[slots], [end for end in (one.lower, one.upper) if abs(end) < np.inf]
             if len(ends) == 2:
                 rules.append(
                     (slots, (values < ends[0]) | (values > ends[1]), "It lies between {:g} and {:g}.".format(*ends))
@@ -215,9 +215,10 @@ class Labels:
             elif ends:
                 side = "above" if one.lower in ends else "below"
                 rules.append((slots, (values <= one.lower) | (values >= one.upper), f"It must be {side} {ends[0]:g}."))
-        others = np.setdiff1d(np.flatnonzero(self.of_role("slope") & ~np.isnan(vector)), self.slopes)
-        others = self.leads[others // self.width]
-        rules.append((others, vector[others] == 0, "The other categories' slopes are multiples of it: use 1e-6."))
+        if not self.is_ordered.all():
+            others = np.setdiff1d(np.flatnonzero(self.of_role("slope") & ~np.isnan(vector)), self.slopes)
+            leads = self.leads[others // self.width]
+            rules.append((leads, vector[leads] == 0, "The other categories' slopes are multiples of it: use 1e-6."))
         for slots, wrong, rule in rules:
             for slot in slots[wrong]:
                 raise ModelError(f'{role} gives "{self.names[slot]}" the value {vector[slot]:g}. {rule}')
