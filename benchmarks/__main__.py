@@ -27,8 +27,9 @@ from benchmarks.workloads import WORKLOADS
 HERE = Path(__file__).parent
 NO_CACHE = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
-# The fastest found for each.
-MIRT_OPTIONS = {"gpcm": "", "nominal": "", "domains": "", "bifactor": ""}
+# The fastest found for each. Newton steps take a nominal model to a wrong point.
+NEWTON = 'optimizer = "NR", accelerate = "squarem"'
+MIRT_OPTIONS = {"gpcm": f"quadpts = 31, {NEWTON}", "nominal": "quadpts = 31", "domains": NEWTON, "bifactor": NEWTON}
 
 
 class Unavailable(Exception):

@@ -326,9 +326,10 @@ def test_weak_priors_do_not_inflate_many_slopes():
     plain, weak = (jirt.fit(jirt.Model(jirt.Continuous(), priors=priors), data) for priors in (None, "weak"))
     assert weak.params.filter(like="a[").mean() == pytest.approx(plain.params.filter(like="a[").mean(), rel=0.02)
     slopes = (
-        jirt.sample_prior(weak.model, data).draws().filter(like="a[") / data.to_frame().iloc[:, 1:].std().to_numpy()
+        jirt.sample_prior(weak.model, data, draws=10_000).draws().filter(like="a[")
+        / data.to_frame().iloc[:, 1:].std().to_numpy()
     )
-    assert np.sqrt((slopes**2).mean(axis=1)).quantile([0.1, 0.9]).tolist() == pytest.approx([0.31, 4.1], rel=0.2)
+    assert np.sqrt((slopes**2).mean(axis=1)).quantile([0.1, 0.9]).tolist() == pytest.approx([0.31, 4.1], rel=0.1)
 
 
 def test_custom_families_are_copied_and_drawn_from_with_two_peaks():

@@ -13,7 +13,8 @@ from benchmarks import oracle, workloads
 from jirt.inference import information
 from jirt.inference.axes import axes_at
 from jirt.inference.uncertainty import bounds
-from jirt.likelihood.marginal import differentiated, marginal
+from jirt.likelihood.accuracy import compared
+from jirt.likelihood.marginal import marginal
 from jirt.likelihood.rules import Grid, Quasi
 
 PATTERNS = {
@@ -239,10 +240,11 @@ def test_quasi_monte_carlo_has_an_exact_gradient_and_good_standard_errors(five):
     assert_allclose(*(np.sqrt(np.linalg.inv(one.information).diagonal()) for one in (louis, exact)), rtol=0.025)
 
 
-def test_a_coarse_grid_shows_its_error(two):
+@pytest.mark.parametrize("nodes", [10, 12, 14])
+def test_a_coarse_grid_shows_its_error(two, nodes):
     problem, values = two._problem, two._estimate.point.marginal.values
-    coarse, check = (differentiated(problem, values, Grid(12, 6.0, moved), None)[0].loglik for moved in (False, True))
-    assert abs(coarse - check) > 0.5 * abs(coarse - two.loglik) > 0.01
+    coarse, check = (marginal(problem, values, Grid(nodes, 6.0, moved)) for moved in (False, True))
+    assert abs(coarse.loglik - two.loglik) < 2 * compared(problem, coarse, check).error < 5
 
 
 @pytest.mark.parametrize(
@@ -274,7 +276,7 @@ def test_traits_that_share_a_parameter_are_tried_both_ways():
 
     latent = jirt.Trajectory(course, m=jirt.Random(), d=jirt.Random(), rate=jirt.Shared(), effect=jirt.Shared())
     model = jirt.Model(jirt.Binomial(4), latent, loadings={"m": "M*", "d": "D*"})
-    params = {"rate.mean": 0.4, "effect.mean": -0.1, "corr": 0.3, "a[D1,d]": -1, "a[D2,d]": -1, "a": 1}
+    params = {"rate.mean": 0.4, "effect.mean": -0.1, "d.sd": 1, "corr": 0.3, "a[D1,d]": -1, "a[D2,d]": -1, "a": 1}
     params |= {f"intercept[{item}]": 0 for item in ("M1", "M2", "D1", "D2")}
     ids = np.repeat(range(150), 4)
     data = jirt.simulate(model, params, pd.DataFrame({"id": ids, "time": [0, 1, 2, 3] * 150, "arm": ids % 2}), seed=1)

@@ -13,7 +13,7 @@ correlated <- function() {
   colnames(pattern) <- paste0("F", seq_len(max(group)))
   mirt.model(pattern, COV = diag(max(group)) == 0)
 }
-invisible(mirtCluster(spec = 1, omp_threads = parallel::detectCores()))
+invisible(mirtCluster(spec = NULL, omp_threads = parallel::detectCores()))
 set.seed(1)
 started <- Sys.time()
 fit <- switch(arguments[3],

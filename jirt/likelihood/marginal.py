@@ -1,5 +1,6 @@
 """The marginal log-likelihood of a whole study under one rule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -15,7 +16,7 @@ from jirt.likelihood.quasi import random_turns
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, padded_rule
 from jirt.model.problem import Problem
-from jirt.model.structure import Structure, Values
+from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
 from jirt.numerics.compiled import program
 
@@ -24,9 +25,11 @@ _turns = lru_cache(maxsize=256)(random_turns)
 _WORTH_A_PROGRAM = 5e8  # answers times nodes, from which leaving out the gradient repays a compilation
 
 
-@program
-def _adaptive_value(structure: Structure, *arguments: Any) -> tuple[None, Posteriors]:
-    return None, integrate_adaptively(structure, *arguments)[1]
+def _without_gradient(integrate: Callable[..., tuple[Totals, Posteriors]]) -> Callable[..., tuple[None, Posteriors]]:
+    return program(lambda *arguments: (None, integrate(*arguments)[1]))
+
+
+_adaptive_value, _grid_value = map(_without_gradient, (integrate_adaptively, integrate_on_grid))
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,14 @@ def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal 
     """The search for modes starts from those of `near`."""
     if not isinstance(rule, Grid):
         return _adaptively(_adaptive, problem, values, rule, near)
-    layout, nodes = problem.layout(grid=True), shared_nodes(problem, rule)
-    setting = problem.structure, problem.is_complete
-    totals, parts = reduce_blocks(partial(_on_grid, setting, values, nodes), layout.blocks)
-    return Marginal(values, rule, layout, parts), totals
+    return _on_shared_nodes(_on_grid, problem, values, rule)
 
 
 def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None, passes: int = 1) -> Marginal:
     """`passes` is how many such calls there will be."""
-    if not isinstance(rule, Grid) and passes * work(problem, rule) > _WORTH_A_PROGRAM:
+    if isinstance(rule, Grid):
+        return _on_shared_nodes(_grid_value, problem, values, rule)[0]
+    if passes * work(problem, rule) > _WORTH_A_PROGRAM:
         return _adaptively(_adaptive_value, problem, values, rule, near)[0]
     return differentiated(problem, values, rule, near)[0]
 
@@ -86,6 +88,12 @@ def shared_nodes(problem: Problem, grid: Grid) -> SharedNodes:
 
 def work(problem: Problem, rule: OwnRule) -> int:
     return problem.study.answers.size * rule.size(len(problem.structure.random))
+
+
+def _on_shared_nodes(integrate: Any, problem: Problem, values: Values, rule: Grid) -> tuple[Marginal, Totals]:
+    layout, setting = problem.layout(grid=True), (problem.structure, problem.is_complete)
+    totals, parts = reduce_blocks(partial(integrate, setting, values, shared_nodes(problem, rule)), layout.blocks)
+    return Marginal(values, rule, layout, parts), totals
 
 
 def _adaptively(
