@@ -12,7 +12,7 @@ from jirt.data.source import NOTHING, as_list, assigned, numbers
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
-_USUAL_MISSING_CODES = [-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999]
+_USUAL_MISSING_CODES = np.array([-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999])
 _NOT_A_NUMBER = (
     'If it means "not answered", pass it in missing=. If it is a category, list the categories in order in levels=. '
     "If this is no item, leave it out with items= or exclude=."
@@ -82,7 +82,7 @@ def _check_levels(
 ) -> None:
     values = np.array(levels, float)
     wrong = np.isinf(values)
-    usual = values[~wrong & ~np.isin(values, _USUAL_MISSING_CODES)]
+    usual = values[~wrong & (values != _USUAL_MISSING_CODES[:, None]).all(0)]
     if len(usual) and may_hide_codes:
         reach = 2 * max(usual[-1] - usual[0], 1)
         wrong |= (values < usual[0] - reach) | (values > usual[-1] + reach) | ((values < 0) & (usual[0] >= 0))

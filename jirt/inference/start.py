@@ -20,7 +20,8 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     labels, structure = problem.labels, problem.structure
     given = filled(space.pinned, init)
     labels.check(given, "init")
-    stuck = (given == labels.domain.lower) & ~np.isin(np.arange(len(given)), labels.correlations)
+    stuck = given == labels.domain.lower
+    stuck[labels.correlations] = False
     stuck[labels.slopes] = (given[labels.slopes] == 0) & (labels.loads.sum(1)[labels.slopes // labels.width] == 1)
     for slot in np.flatnonzero(stuck & space.estimated):
         raise ModelError(
@@ -53,7 +54,7 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
             if np.isfinite(with_given.values(x).latent).all():
                 break
         x[labels.correlations] = random.normal(0, 1.5, len(labels.pairs))
-    for trait, level in enumerate(structure.levels):
+    for trait, level in enumerate(structure.levels if np.isfinite(given[: labels.edge]).any() else []):
         placed = labels.item_rows(~np.isnan(given) & labels.locations & labels.of_trait(trait))
         placed &= (slopes[:, trait, None] != 0) & (labels.loads.sum(1, keepdims=True) == 1)
         is_open = np.isnan(given[labels.means[level]]) and problem.model.traits.parameters[level].init is None
@@ -71,7 +72,7 @@ def _effects(problem: Problem, typical: Typical, correlations: Floats) -> tuple[
     structure, effects = problem.structure, np.array(problem.structure.random)
     mains, homes = structure.main_effects, np.array(structure.homes)[effects]
     shares, root = (
-        np.where(np.isin(range(len(effects)), mains), 0.9, 0.4) * typical.units[effects],
+        np.where([k in mains for k in range(len(effects))], 0.9, 0.4) * typical.units[effects],
         np.eye(len(effects)),
     )
     for trait in set(homes.tolist()):

@@ -223,6 +223,8 @@ class Labels:
             for slot in slots[wrong]:
                 raise ModelError(f'{role} gives "{self.names[slot]}" the value {vector[slot]:g}. {rule}')
         rows = self.item_rows(vector)
+        if np.isnan(rows).all():
+            return
         forced = self.directions(vector)
         for j in np.flatnonzero(np.isnan(forced) | ((forced != 0) & (forced * vector[self.leads] <= 0))):
             own = [

@@ -45,6 +45,7 @@ class Space:
         slopes = labels.item_slopes(pinned)
         self._slope_is_free, self._slopes = np.isnan(slopes) & labels.loads, np.nan_to_num(slopes) * labels.loads
         self._slope_limits, self._units = limits.each(labels.item_slopes), labels.units[:, None]
+        self._are_plain = self._slope_is_free.all() and not self._slope_limits.finite.any()
         self._constraints = {}
         for g in self.structure.groups:
             by_item = labels.sizes[g.rows], labels.centres[g.rows], labels.units[g.rows]
@@ -129,6 +130,8 @@ class Space:
         xp, limits, count = rows.__array_namespace__(), self._slope_limits, self.labels.dimensions
         own, log_scale = rows[..., :count], rest[..., None, -count:]
         slopes = own * self._units
+        if self._are_plain:
+            return slopes
         if limits.finite.any():
             confined = within(own + log_scale, limits.lower, limits.upper)
             slopes = xp.where(limits.finite, confined * xp.exp(-log_scale), slopes)
