@@ -156,6 +156,13 @@ class Bench:
     def bifactor(self):
         self.beside_r_mirt("bifactor", "bifactor", "jirt-bifactor", "graded", "bifactor", MIRT_OPTIONS["bifactor"])
 
+    def effects(self):
+        for traits in (6, 12):
+            table = WORKLOADS["domains"](np.random.default_rng(1), 1000, 48, traits)
+            table.to_csv(file := self.folder / "effects.csv", index=False)
+            first, warm = self.python("jirt-domains", [file, file])
+            print(f"{traits} traits: {warm['seconds']:.1f} s warm, {first['seconds']:.1f} s first; {warm['rule']}")
+
     def nuts(self):
         if not find_spec("cmdstanpy") or not (self.within or "CMDSTAN" in os.environ):
             raise Unavailable("CmdStan is not installed, or CMDSTAN does not name it")
@@ -219,20 +226,8 @@ def exact_at_tmb_estimates(file, tmb):
 
 
 def main():
-    cases = [
-        "tutorial",
-        "trial",
-        "exam",
-        "survey",
-        "leaderboard",
-        "timss",
-        "choice",
-        "domains",
-        "bifactor",
-        "cohort",
-        "command",
-        "nuts",
-    ]
+    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "choice", "domains", "bifactor"]
+    cases += ["effects", "cohort", "command", "nuts"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(cases)} (default: all)")
     parser.add_argument("--within", default="", help="a prefix that runs commands where R and CmdStan are installed")

@@ -60,7 +60,13 @@ def jirt_fitter(program):
         assert fit.converged
         params = fit.params
         a, b = (params[params.index.str.startswith(kind)] for kind in ("a[", "b["))
-        return {"loglik": fit.loglik, "a": a.tolist(), "b": b.tolist(), "answers": fit.n_answers}
+        return {
+            "loglik": fit.loglik,
+            "a": a.tolist(),
+            "b": b.tolist(),
+            "answers": fit.n_answers,
+            "rule": fit.integration,
+        }
 
     return lambda table: table, fit, describe
 

@@ -9,6 +9,7 @@ from scipy import special, stats
 from scipy.optimize import minimize
 
 import jirt
+from benchmarks import workloads
 from jirt.likelihood.expected import item_curves
 from jirt.likelihood.marginal import marginal
 from jirt.likelihood.rules import Grid
@@ -341,3 +342,12 @@ def test_custom_families_are_copied_and_drawn_from_with_two_peaks():
     counts = jirt.simulate(model, {"a": 0, "intercept[q]": 9, "zeros": 0.3}, 1000, seed=1).to_frame()["q"]
     assert (counts == 0).mean() == pytest.approx(0.3, abs=0.04)
     assert counts[counts > 0].std() == pytest.approx(np.exp(4.5), rel=0.1)
+
+
+def test_a_separated_nominal_category_stops_at_the_bound():
+    table = workloads.survey(np.random.default_rng(0), 200, 6)
+    total = table.sum(axis=1).rank(method="first")
+    table["choice"] = np.where(total > 170, 1, 2 * (np.arange(200) % 2))
+    fit = jirt.fit(jirt.Model({"choice": jirt.Nominal(), "*": jirt.Graded()}), jirt.read(table))
+    assert 19 < fit.params["slope[choice,0|1]"] < 21
+    assert "On a bound: slope[choice,0|1]" in " ".join(fit.notes)

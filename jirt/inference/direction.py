@@ -27,7 +27,7 @@ def mirrored(point: Evaluation) -> Evaluation | None:
     if (signs > 0).all():
         return None
     x = point.x.copy()
-    others = labels.item_rows(labels.of_role("slope"))
+    others = labels.item_rows(labels.every_slope.copy())
     others[:, : labels.dimensions] = False
     labels.item_rows(x)[others & (labels.loads @ (signs < 0))[:, None]] *= -1
     labels.item_slopes(x)[:] *= signs

@@ -13,7 +13,7 @@ from jirt.inference.explore import first_pins, rotated
 from jirt.inference.objective import Evaluation, Objective, Progress
 from jirt.inference.start import starting_point
 from jirt.likelihood.accuracy import Settled, compared, settle
-from jirt.likelihood.ladder import checking_rule, chosen_rule, finer_rule, first_rule
+from jirt.likelihood.ladder import checking_rule, chosen_rule, finer_rule, first_rule, pass_cost
 from jirt.likelihood.marginal import finite
 from jirt.likelihood.rules import Grid, Quasi, Rule
 from jirt.model.prior import Prior
@@ -24,7 +24,7 @@ from jirt.numerics.optimize import Climber, Outcome, is_finite
 from jirt.numerics.threads import one_blas_thread
 
 LARGEST_MOVE = 0.05  # in standard errors
-_MOST_STEPS = 500
+_FEWEST_STEPS, _MOST_STEPS = 30, 500  # that a climb is allowed
 _NEAR_THE_MODE = 0.01  # a decrement
 
 
@@ -90,7 +90,7 @@ def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool
             "The course has no finite derivative at some visit. jnp.where does not hide a branch that is undefined "
             "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1))."
         )
-    search = _Search(problem)
+    search = _Search(problem, point.marginal.rule)
     if rule is None and not roughly:
         return search.refine(point)
     outcome = search.climb(point, _NEAR_THE_MODE if roughly else search.tolerance)
@@ -107,19 +107,22 @@ def _refuse_impossible(prior: Prior, space: Space, x: Floats) -> None:
 
 
 class _Search:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, first: Rule) -> None:
         self._problem = problem
+        self._budget = _MOST_STEPS * max(10 * pass_cost(problem, first), 5e6)  # of one climb, in nanoseconds
         self._climber: Climber[Evaluation] = Climber(lambda point: point.scoring)
         # Within 0.001 standard errors of the maximum, easing to 0.03 for the largest studies.
         self.tolerance = float(np.clip(1e-10 * problem.counts.sum(), 1e-6, 1e-3))
 
     def climb(self, point: Evaluation, tolerance: float) -> Outcome[Evaluation]:
         """Maximise under the point's rule, and turn round any trait that came to fall with most items."""
-        outcome = self._climb(point, tolerance, _MOST_STEPS)
+        # A fit that wanders must not do so for hundreds of steps under ever finer rules.
+        steps = int(np.clip(self._budget / pass_cost(self._problem, point.marginal.rule), _FEWEST_STEPS, _MOST_STEPS))
+        outcome = self._climb(point, tolerance, steps)
         mirror = mirrored(outcome.point)
         if mirror is not None and is_finite(mirror):
             self._climber.forget()
-            other = self._climb(mirror, tolerance, _MOST_STEPS)
+            other = self._climb(mirror, tolerance, steps)
             return other if other.point.value > outcome.point.value - 0.01 - tolerance else outcome
         return outcome
 

@@ -18,6 +18,7 @@ from jirt.likelihood.marginal import Marginal
 from jirt.likelihood.posteriors import Totals
 from jirt.likelihood.quasi import spherical_rule
 from jirt.likelihood.rules import Grid
+from jirt.model.labels import Labels
 from jirt.model.problem import Problem
 from jirt.model.space import Jacobian, Space
 from jirt.model.structure import Values
@@ -52,6 +53,16 @@ def _caps(space: Space, x: Floats) -> Floats:
     return caps
 
 
+def _slopes(labels: Labels, values: Values, spreads: Floats) -> tuple[Floats, Floats]:
+    """Working slopes in the items' units, and their traits' SDs. A nominal item has more, among its parameters."""
+    own = values.items[:, : labels.dimensions] / labels.units[:, None]
+    if labels.is_ordered.all():
+        return own, spreads
+    others = values.items[:, labels.dimensions :] * own.sum(1, keepdims=True)
+    theirs = np.broadcast_to(spreads[labels.loads.argmax(1), None], others.shape)
+    return np.hstack([own, others]), np.hstack([np.broadcast_to(spreads, own.shape), theirs])
+
+
 class Scoring:
     def __init__(
         self,
@@ -81,12 +92,14 @@ class Scoring:
         border[..., shared] = items[:, own, shared]
         self.matrix = Arrow(items[:, own, own], border, corner)
 
-        # These are [item, trait].
-        self._steepest = STEEPEST / known.spreads
-        slopes = values.items[:, : labels.dimensions] / labels.units[:, None]
-        self.steepness: Floats = np.abs(slopes) * known.spreads
-        self._bounded = labels.item_slopes(space.free[: -labels.tail] & (~penalty.prior.covered if penalty else True))
-        self.steep: Bools = (self.steepness > 0.97 * STEEPEST) & self._bounded
+        # These are [item, column], for the columns that can hold a slope.
+        count = labels.dimensions
+        slopes, spreads = _slopes(labels, values, known.spreads)
+        self._steepest, self._columns = STEEPEST / spreads, slice(slopes.shape[1])
+        self.steepness: Floats = np.abs(slopes[:, :count]) * known.spreads
+        unbounded = ~labels.every_slope | (penalty.prior.covered if penalty else False)
+        self._bounded = labels.item_rows(space.free[: -labels.tail] & ~unbounded)[:, self._columns]
+        self.steep: Bools = (np.abs(slopes) > 0.97 * self._steepest) & self._bounded
         below, above = space.saturates
         self._inward = np.where(below & above, gradient * x < 0, (below & (gradient > 0)) | (above & (gradient < 0)))
         # A coordinate that has reached its limit stops there, or it could not come back in time.
@@ -95,12 +108,14 @@ class Scoring:
             is_noise = np.append(labels.kinds == "sd", np.zeros(labels.tail, bool))
             spent |= is_noise & (np.maximum(np.abs(gradient), self.matrix.diagonal()) < 1e-3)
         self.moving: Bools = space.free & (self._inward | ~spent)
-        labels.item_slopes(self.moving)[self.steep & (slopes * labels.item_slopes(gradient) > 0)] = False
+        moving, pulls = (labels.item_rows(vector)[:, self._columns] for vector in (self.moving, gradient))
+        moving[self.steep & (slopes * pulls > 0)] = False
         # A pinned slope gets as steep when the trait spreads out.
         self.too_wide = bool((self.steepness[~labels.item_slopes(space.free)] > STEEPEST).any())
         self.moving[labels.sds] &= ~(self.too_wide & self._inward[labels.sds])
         self._inward &= self.moving
-        self.moving[-labels.dimensions :] &= ~self.steep.any(0)  # or rescaling would carry them past the bound
+        if self.steep.any():  # rescaling their traits would carry them past the bound
+            self.moving[-count:] &= ~(self.steep[:, :count].any(0) | self.steep[:, count:].any(1) @ labels.loads)
 
     @cached_property
     def _damped(self) -> Arrow:
@@ -132,7 +147,8 @@ class Scoring:
         edge = self._labels.edge
         excess = np.abs(step) / (1.5 * self.caps)
         step = step / max(1, excess[edge:].max())
-        rows, moves, slopes = self._labels.item_rows(step), *map(self._labels.item_slopes, (step, self._x))
+        rows = self._labels.item_rows(step)
+        moves, slopes = rows[:, self._columns], self._labels.item_rows(self._x)[:, self._columns]
         room = np.maximum(self._steepest - np.sign(moves) * slopes, 0.002 * self._steepest)
         room[~self._bounded] = np.inf
         longest = self._labels.item_rows(np.abs(step) / (1.5 * self.caps)).max(1)

@@ -97,7 +97,7 @@ def bounds(point: Evaluation) -> Bounds:
     for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
         edge[slot] |= edge[labels.sds[list(pair)]].any()
     kept = space.free & np.append(~edge, np.zeros(labels.tail, bool))
-    labels.item_slopes(kept)[scoring.steep] = False
+    labels.item_rows(kept)[np.nonzero(scoring.steep)] = False
     # The coordinates are partial correlations: one at its limit makes the whole matrix singular.
     edge[labels.correlations] = (
         edge[labels.correlations].any() if not edge[labels.sds].any() else edge[labels.correlations]

@@ -154,5 +154,5 @@ def _is_affordable(problem: Problem, grid: Grid) -> bool:
     if sum(cells) > _MOST_CELLS or cells[-1] * cells[-2] > _MOST_WEIGHTS:
         return False
     # Own nodes need a finer rule than their first, and take longer to compile.
-    own = 3 * pass_cost(problem, Quadrature(5) if structure.dimensions <= _MOST_BY_PRODUCT else Quasi(2048)) + 1e8
+    own = 3 * pass_cost(problem, Quadrature(5) if structure.dimensions <= _MOST_BY_PRODUCT else Quasi(2048)) + 1e7
     return sum(len(group.runs) for group in structure.groups) <= _MOST_RUNS and pass_cost(problem, grid) < own

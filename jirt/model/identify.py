@@ -49,7 +49,7 @@ def _ties(labels: Labels, pinned: Floats) -> Floats:
     )
     held = (np.nan_to_num(slopes) != 0).any(0)
     if not labels.is_ordered.all():
-        others = labels.item_rows((np.nan_to_num(pinned) != 0) & labels.of_role("slope"))[:, labels.dimensions :]
+        others = labels.item_rows((np.nan_to_num(pinned) != 0) & labels.every_slope)[:, labels.dimensions :]
         held |= others.any(1) @ labels.loads
     units = np.eye(labels.tail)[labels.dimensions :][held]
     ties = np.vstack([np.hstack([weights[items], weights[items] * marks[:, None]]), units])

@@ -85,6 +85,15 @@ class Labels:
         return chosen
 
     @cached_property
+    def every_slope(self) -> Bools:
+        """The items' own, and those of nominal items' categories."""
+        if not self.is_ordered.all():
+            return self.of_role("slope")
+        chosen = np.zeros(len(self.names), bool)
+        chosen[self.slopes] = True
+        return chosen
+
+    @cached_property
     def cuts(self) -> Bools:
         return self.of_role("cut")
 
@@ -216,7 +225,7 @@ class Labels:
                 side = "above" if one.lower in ends else "below"
                 rules.append((slots, (values <= one.lower) | (values >= one.upper), f"It must be {side} {ends[0]:g}."))
         if not self.is_ordered.all():
-            others = np.setdiff1d(np.flatnonzero(self.of_role("slope") & ~np.isnan(vector)), self.slopes)
+            others = np.setdiff1d(np.flatnonzero(self.every_slope & ~np.isnan(vector)), self.slopes)
             leads = self.leads[others // self.width]
             rules.append((leads, vector[leads] == 0, "The other categories' slopes are multiples of it: use 1e-6."))
         for slots, wrong, rule in rules:

@@ -146,7 +146,7 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
     if estimate.move is not None:
         said += inaccuracy(problem, estimate.final)
     if limits.steep.any():
-        steep = [labels.names[slot] for slot in labels.slopes[limits.steep[labels.slopes]]]
+        steep = [labels.names[j * labels.width + k] for j, k in np.argwhere(estimate.point.scoring.steep)]
         said.append(
             f"On a bound: {listing(steep)} ({STEEPEST:g} or more for each SD of the trait). The trait separates "
             "these items' answers perfectly, so they have no finite estimate and no interval. "
