@@ -29,7 +29,7 @@ def _without_gradient(integrate: Callable[..., tuple[Totals, Posteriors]]) -> Ca
     return program(lambda *arguments: (None, integrate(*arguments)[1]))
 
 
-_adaptive_value, _grid_value = map(_without_gradient, (integrate_adaptively, integrate_on_grid))
+_adaptive_value, _grid_value = _without_gradient(integrate_adaptively), _without_gradient(integrate_on_grid)
 
 
 @dataclass(frozen=True)
