@@ -2,6 +2,7 @@
 
 from jirt.analysis.simulate import simulate
 from jirt.data import datasets
+from jirt.data.doses import Doses
 from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ConvergenceWarning, DataError, JirtError, ModelError
@@ -14,8 +15,14 @@ from jirt.items.custom import CustomFamily
 from jirt.items.family import ItemParameter
 from jirt.items.graded import Graded, Rasch
 from jirt.items.support import Integers, Reals
-from jirt.latent.parameters import Random, Shared
-from jirt.latent.trajectory import Linear, Static, Trajectory
+from jirt.latent.kinetics import OneCompartment, TwoCompartment, indirect_response
+from jirt.latent.network import Network
+from jirt.latent.neural import Neural
+from jirt.latent.ode import ODE
+from jirt.latent.parameters import Column, Random, Shared
+from jirt.latent.presets import Emax, Exponential, Linear, Power, Static, Weibull
+from jirt.latent.trajectory import Trajectory
+from jirt.latent.visits import Visits
 from jirt.likelihood.rules import Quadrature
 from jirt.model.model import Model
 from jirt.results.draws import Draws
@@ -26,15 +33,20 @@ from jirt.verbs import fit, loglik, logprior, sample, sample_prior
 __version__ = "0.1.0"
 
 __all__ = [
+    "ODE",
     "Binomial",
     "BoundedInteger",
+    "Column",
     "Continuous",
     "ConvergenceWarning",
     "Count",
     "CustomFamily",
     "Data",
     "DataError",
+    "Doses",
     "Draws",
+    "Emax",
+    "Exponential",
     "Fit",
     "FourPL",
     "Graded",
@@ -44,9 +56,13 @@ __all__ = [
     "Linear",
     "Model",
     "ModelError",
+    "Network",
+    "Neural",
     "Nominal",
+    "OneCompartment",
     "PartialCredit",
     "Posterior",
+    "Power",
     "Quadrature",
     "Random",
     "Rasch",
@@ -55,8 +71,12 @@ __all__ = [
     "Static",
     "ThreePL",
     "Trajectory",
+    "TwoCompartment",
+    "Visits",
+    "Weibull",
     "datasets",
     "fit",
+    "indirect_response",
     "loglik",
     "logprior",
     "read",

@@ -14,6 +14,7 @@ from jirt.inference.estimate import estimate
 from jirt.likelihood.accuracy import accurate_marginal
 from jirt.likelihood.ladder import chosen_rule
 from jirt.likelihood.marginal import finite, marginal
+from jirt.likelihood.mesh import accurately_meshed
 from jirt.likelihood.rules import Quadrature
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
@@ -107,6 +108,9 @@ def loglik(model: Model, params: Any, data: Data, *, method: Method = "auto") ->
     given = Given(params, "params")
     problem = join(model, data, given)
     rule, values = chosen_rule(method, problem), problem.values_at(given)
+    problem, error = accurately_meshed(problem, values)
+    for message in words.coarse_steps(problem, error):
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     if rule is not None:
         return finite(problem, marginal(problem, values, rule), "at these parameters").loglik
     settled = accurate_marginal(problem, values)

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from jirt.items.regression import AVERAGED
 from jirt.likelihood.expected import item_curves
-from jirt.model.probe import follow
+from jirt.model.probe import ROUGH
 from jirt.model.problem import Problem
 from jirt.model.structure import Group, Values
 from jirt.numerics.arrays import Bools, Floats, Ints
@@ -40,8 +40,9 @@ def trait_moments(problem: Problem, labelled: Floats) -> tuple[Floats, Floats]:
     labels, coefficients = problem.labels, labelled.copy()
     coefficients[labels.log_means] = np.log(labelled[labels.log_means])
     means = labels.subject_means(coefficients[labels.edge : labels.sds[0]], problem.study.design)
-    course = follow(problem.structure, problem.layout(), means)
+    course = problem.follow(means, labelled[labels.weights], ROUGH)
     between = labelled[labels.sds] ** 2 @ (course.slopes[list(problem.structure.random)] ** 2).mean(2)
+    between[list(problem.structure.occasions)] += labelled[labels.occasions] ** 2
     sds = np.sqrt(course.traits.var(1) + between)
     return course.traits.mean(1), np.where(sds > 0, sds, 1)
 

@@ -11,6 +11,7 @@ from jirt.errors import DataError, listing
 from jirt.inference.objective import Progress
 from jirt.likelihood.accuracy import accurate_for_each
 from jirt.likelihood.marginal import Marginal, finite, marginal
+from jirt.likelihood.mesh import accurately_meshed
 from jirt.likelihood.rules import Grid, Quadrature
 from jirt.model.problem import Problem, values_of
 from jirt.numerics.arrays import Floats
@@ -49,7 +50,9 @@ def marginals_at(problem: Problem, draws: Floats, progress: Progress) -> Iterato
     labels = problem.labels
     slopes = np.abs(labels.item_slopes(draws) / labels.units[:, None]).max(1)
     steepness = (slopes * draws[:, labels.sds[problem.structure.main_effects]]).max(1)
-    near = accurate_for_each(problem, values_of(labels, draws[steepness.argmax()]))
+    steepest = values_of(labels, draws[steepness.argmax()])
+    problem = problem if problem.study.mesh else accurately_meshed(problem, steepest)[0]
+    near = accurate_for_each(problem, steepest)
     for row in draws:
         result = marginal(problem, values_of(labels, row), near.rule, near, len(draws))
         if isinstance(result.rule, Grid) and result.lost > 1e-4:

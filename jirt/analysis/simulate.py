@@ -14,11 +14,12 @@ from jirt.data.source import load
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing, whole_number
 from jirt.items.support import Categories
+from jirt.likelihood.conditional import Subjects
 from jirt.model.categories import chained, named_pairs
 from jirt.model.encoding import item_families
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
-from jirt.model.probe import follow
+from jirt.model.probe import natural, refuse_failure
 from jirt.model.problem import Problem, join
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats, Ints
@@ -44,22 +45,23 @@ def design_problem(model: Model, params: Given, design: Any) -> Problem:
     return join(model, data if data.items else _with_items(data, model, params), params)
 
 
-def answered(problem: Problem, values: Values, random: np.random.Generator, linear: Floats | None = None) -> Data:
-    """New subjects are drawn unless `linear` gives their parameters, as logarithms where log=True."""
-    structure, study, encoding, data = problem.structure, problem.study, problem.encoding, problem.data
-    items = values.items
-    if linear is None:
-        linear = problem.subjects_at(values, random.normal(size=(study.design.shape[1], len(structure.random))).T)
-    traits = follow(structure, problem.layout(), linear).traits
-    if not np.isfinite(traits).all():
-        subject = data.subject_name(int(data.subject[np.argmin(np.isfinite(traits).all(0))]))
-        raise ModelError(
-            f"The course is not finite for simulated subject {subject}. "
-            "Give log=True to parameters that must be positive."
-        )
+def new_subjects(problem: Problem, values: Values, random: np.random.Generator) -> Subjects:
+    structure, latent = problem.structure, problem.structure.unpack(values.latent)
+    linear = problem.subjects_at(values, random.normal(size=(problem.study.design.shape[1], len(structure.random))).T)
+    course = problem.follow(linear, latent.weights)
+    refuse_failure(course, problem.data, "in the simulation")
+    for trait, sd in zip(structure.occasions, latent.occasion, strict=True):
+        course.traits[trait] += sd * random.normal(size=course.traits.shape[1])
+    return Subjects(natural(structure, linear), course.traits)
+
+
+def answered(problem: Problem, values: Values, random: np.random.Generator, subjects: Subjects | None = None) -> Data:
+    """New subjects are drawn unless they are given."""
+    structure, encoding, data, items = problem.structure, problem.encoding, problem.data, values.items
+    parameters, traits, _ = subjects or new_subjects(problem, values, random)
     drawn = [row for g in structure.groups for row in g.family.draw(g.params(items), g.slopes(items) @ traits, random)]
     codes, levels = zip(*(_coded(problem, j, drawn[j]) for j in encoding.table_order), strict=True)
-    effects = {structure.path.names[k]: np.exp(linear[k]) if structure.logs[k] else linear[k] for k in structure.random}
+    effects = {structure.path.names[k]: parameters[k] for k in structure.random}
     return replace(
         problem.data,
         items=tuple(encoding.items[j] for j in encoding.table_order),

@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jirt.data.coding import MISSING
+from jirt.data.schedule import Schedule
 from jirt.numerics.arrays import Floats, Ints, round_up
 from jirt.numerics.compiled import to_device
+from jirt.numerics.stepping import Steps
 
 _LANES = 8  # doubles in the widest vector register
 _CELLS_WORTH_A_SHAPE = 1_000_000  # padding that costs a fit about as much as compiling for one more shape
@@ -24,6 +26,13 @@ class Study(NamedTuple):
     times: Floats  # [row]
     covariates: Floats  # [covariate, row]
     design: Floats  # [coefficient, subject]
+    events: Schedule | None = None  # for an ODE, the steps from each dose or visit to the next
+    mesh: Schedule | None = None  # the same, divided into the solver's steps
+
+
+class Timeline(NamedTuple):
+    steps: Steps
+    reads: Int[Array, "visit subject"]
 
 
 class Block(NamedTuple):
@@ -34,6 +43,8 @@ class Block(NamedTuple):
     times: Float[Array, "visit subject"]
     covariates: Float[Array, "covariate visit subject"]
     design: Float[Array, "coefficient subject"]
+    events: Timeline | None
+    mesh: Timeline | None
 
 
 @dataclass(frozen=True)
@@ -57,18 +68,21 @@ class Layout:
         return joined
 
 
-def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
-    """Blocks of about `cells` answers, each subject's visits in order of time."""
+def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints | None = None) -> Layout:
+    """Blocks of about `cells` answers, with subjects in this `order` and each one's visits in order of time."""
     items = len(study.answers)
     visits = np.bincount(study.subject)
     by_time = np.lexsort((study.times, study.subject)) if visits.max() > 1 else np.argsort(study.subject, kind="stable")
     first = visits.cumsum() - visits
     layout = Layout([], [], [])
     for members in _similar_lengths(visits, items):
+        members = members if order is None else order[np.isin(order, members)]
         length = round_up(int(visits[members].max()))
+        schedules = [(one, one.length(members) if one else 0) for one in (study.events, study.mesh)]
         # A visit costs about as much as four answers, whatever the number of items.
         count = -(-len(members) // max(fewest_subjects, cells // ((items + 4) * length)))
-        count += count % 2 * (len(members) * items * length > cells)  # to share between cores
+        work = len(members) * (items * length + 10 * schedules[0][1])
+        count += count % 2 * (work > cells)  # to share between cores
         width = round_up(-(-len(members) // count), _LANES)
         for start in range(0, len(members), width):
             subjects = members[start : start + width]
@@ -79,7 +93,8 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES) -> Layout:
             answers = study.answers.take(rows, axis=1)
             answers[:, ~real] = MISSING
             by_visit = study.measurements.take(rows, 1), study.times[rows], study.covariates.take(rows, 1)
-            arrays: Any = answers, *by_visit, study.design.take(padded, 1)
+            timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)
+            arrays: Any = answers, *by_visit, study.design.take(padded, 1), *timelines
             layout.blocks.append(Block(*to_device(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))

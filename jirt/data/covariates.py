@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jirt.data.coding import plain
 from jirt.data.source import numbers, row_name
 from jirt.data.table import Data, one_value_each
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.numerics.arrays import Floats
 
+_MOST_VISITS = 200
 _SYNTAX = "Join terms with +, write C(site) for a factor, and put names with spaces in `backticks`."
 
 
@@ -65,17 +67,58 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
 
 
 def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:
-    """[covariate, visit]"""
+    """[covariate, visit]. A name such as arm[active] is 1 where a column has that value, and else 0."""
     values = np.empty((len(names), len(data.subject)))
     for row, name in zip(values, names, strict=True):
-        remedy = f"A course reads numbers: recode it, or put {name} in a formula such as Random({name!r})."
-        row[:] = numbers(data.covariate(name), f'The covariate "{name}"', remedy).to_numpy(float, na_value=np.nan)
+        if name not in data.visits and (level := re.fullmatch(r"(.+?)\[(.*)\]", name)):
+            row[:] = (spellings := spelt(level[1], data)) == level[2]
+            row[spellings.isna()] = np.nan
+        else:
+            remedy = (
+                f'A course reads numbers: use x["{name}[level]"], which is 1 or 0, or a formula as in Random({name!r}).'
+            )
+            row[:] = numbers(data.covariate(name), f'The covariate "{name}"', remedy).to_numpy(float, na_value=np.nan)
         if (absent := ~np.isfinite(row)).any():
             raise DataError(
                 f'The covariate "{name}" has no value at {counted(absent.sum(), "visit")} '
                 f"(first: {row_name(data.visits.index, int(absent.argmax()))}). Fill them in, or drop those rows."
             )
     return values
+
+
+def spelt(name: str, data: Data) -> "pd.Series[Any]":
+    """A column's values as labels spell them."""
+    column = data.covariate(name).astype(object)
+    return column.map({value: str(plain(value)) or None for value in column.dropna().unique()})
+
+
+class Facts:
+    """What trajectories may ask of the data."""
+
+    def __init__(self, data: Data) -> None:
+        self._data = data
+
+    def visits(self, column: str | None, named: list[str]) -> list[Any]:
+        data = self._data
+        if column is None:
+            given = pd.to_numeric(pd.Series(named, dtype=object), errors="coerce").dropna()
+            visits: list[Any] = list(map(plain, np.union1d(data.times, given)))
+        else:
+            seen = pd.Series(data.times).groupby(spelt(column, data).to_numpy()).median().sort_values().index
+            visits = list(dict.fromkeys([*seen, *named]))
+        if len(visits) > min(max(2 * np.bincount(data.subject).max() + 6, len(set(named)) + 1), _MOST_VISITS):
+            raise DataError(
+                f'"{column or data.time}" has {len(visits):,} different values ({listing(visits, 4)}), too many for '
+                'a mean at each. Name a column of planned visits, as in jirt.Visits(by="visit").'
+            )
+        return visits
+
+    def levels(self, column: str, named: list[str]) -> tuple[Any, ...]:
+        values = self._data.covariate(column)
+        if not pd.api.types.is_numeric_dtype(values) and not isinstance(values.dtype, pd.CategoricalDtype):
+            values = spelt(column, self._data)
+        levels = _factor_levels(values.dropna(), column, self._data, [f".{name}" for name in named])
+        return tuple(str(plain(level)) for level in levels)
 
 
 def _variables(formula: str, data: Data) -> list[str]:
@@ -106,7 +149,7 @@ def _subject_table(names: list[str], data: Data) -> pd.DataFrame:
             raise DataError(
                 f'The covariate "{name}" changes within subject {data.subject_name(subject)} '
                 f"({values.iloc[subject]}, then {column.iloc[conflict]}). A formula takes one value a subject; "
-                f"use a covariate that changes as x.{name} in a jirt.Trajectory."
+                f'a covariate that changes goes in varying=["{name}"] of a preset, or x.{name} in a jirt.Trajectory.'
             )
         if (absent := values.isna().to_numpy()).any():
             raise DataError(

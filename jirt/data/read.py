@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ import pandas as pd
 
 from jirt.data.answers import code_table
 from jirt.data.coding import Level, plain, recode
+from jirt.data.doses import Doses, described, dose_rows, from_nonmem, together
 from jirt.data.source import Names, as_list, column_named, load, matching, numbers, row_name
 from jirt.data.table import Data, InputRows, one_value_each
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
 _VISITS = "If they are visits, name the column that tells them apart in time=."
+_DOSE_COLUMNS = ("EVID", "MDV", "AMT", "RATE", "II", "ADDL", "CMT", "SS")
 
 
 class _Arranged(NamedTuple):
@@ -41,6 +44,7 @@ def read(
     missing: Level | Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
     reverse: Names | None = None,
     reference: Mapping[str, Any] | None = None,
+    doses: Doses | Sequence[Doses] | None = None,
 ) -> Data:
     """Read answers from a CSV file, a pandas data frame or an array.
 
@@ -55,12 +59,15 @@ def read(
         missing: values that mean "not given", for all columns or as a dict by item name or pattern.
         reverse: items whose categories run from high to low.
         reference: the reference level of factors, as in `{"arm": "placebo"}`.
+        doses: for an ODE, `jirt.Doses(...)` or a list of them. By default, the dose rows of a NONMEM table.
     """
-    table = _filtered(load(source, as_list(id)), where or {})
+    table = _filtered(whole := load(source, as_list(id)), where or {})
     ids = [column_named(table, name, "id") for name in as_list(id)]
     time = None if time is None else column_named(table, time, "time")
     table = _with_checked_keys(table, ids, time)
-    keys = list(dict.fromkeys([*ids, *as_list(time)]))
+    keys, records = list(dict.fromkeys([*ids, *as_list(time)])), table
+    if (is_event := dose_rows(table)) is not None and (table := table[~is_event]).empty:
+        raise DataError("Every row is a dose or another event, so there is no visit. Check where= and EVID.")
 
     def choose(names: list[str]) -> list[str]:
         left_out = set(matching(exclude, names, "exclude"))
@@ -82,7 +89,7 @@ def read(
         j = names.index(name)
         answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
         answers.levels[j] = answers.levels[j][::-1]
-    return Data(
+    data = Data(
         tuple(names),
         tuple(answers.levels),
         answers.codes,
@@ -96,6 +103,30 @@ def read(
         input_rows=arranged.input_rows if item is not None else None,
         reverse=tuple(turned),
     )
+    if doses is not None:
+        return dosed(data, doses)
+    if is_event is None or time is None:
+        return data
+    if not is_event.any() and np.any(dose_rows(whole)):
+        return replace(data, dosing="where= left out every dose row. Keep them, or pass doses=.")
+    try:
+        return replace(data, dosing=from_nonmem(records, data.subject_keys(), time))
+    except DataError as error:  # it matters only to an ODE
+        return replace(data, dosing=str(error))
+
+
+def dosed(data: Data, doses: Any) -> Data:
+    regimens = tuple(doses) if isinstance(doses, list | tuple) else (doses,)
+    if not regimens or not all(isinstance(one, Doses) for one in regimens):
+        raise DataError(
+            'doses must be jirt.Doses(...) or a list of them, as in jirt.Doses(table, amount="mg", time="day").'
+        )
+    if data.time is None:
+        raise DataError("doses= needs id= and time= as well.")
+    for name in (name for one in regimens if one.table is None for name in vars(one).values() if isinstance(name, str)):
+        data.covariate(name)
+    parts = [described(one, data.visits, data.subject, data.subject_keys()) for one in regimens]
+    return replace(data, dosing=together(parts), regimens=regimens)
 
 
 def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
@@ -150,7 +181,8 @@ def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: s
 
 
 def _wide(table: pd.DataFrame, ids: list[str], keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
-    names = choose([name for name in table.columns.tolist() if name not in keys])
+    markers = _DOSE_COLUMNS if dose_rows(table) is not None else ()
+    names = choose([name for name in table.columns.tolist() if name not in keys and name.upper() not in markers])
     chosen = set(names)
     remedy = f"{_VISITS} If the table is long, pass item= and response=."
     subject = _numbered(table, ids)

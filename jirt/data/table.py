@@ -10,6 +10,7 @@ import pandas as pd
 
 from jirt.data.coding import MISSING, Level
 from jirt.data.correlations import mid_ranks, pairwise
+from jirt.data.doses import Doses, Dosing
 from jirt.data.heat_map import Correlations
 from jirt.data.source import Names, matching, row_name
 from jirt.errors import DataError, counted, listing, suggestion
@@ -44,6 +45,8 @@ class Data:
     true_effects: pd.DataFrame | None = None
     input_rows: InputRows | None = None  # of a long table
     reverse: tuple[str, ...] = ()  # as `read` was told; `levels` shows it too, given two of them
+    dosing: Dosing | str | None = None  # the doses, or why the table's cannot be used
+    regimens: tuple[Doses, ...] = ()  # as `read` was told
 
     @property
     def n_subjects(self) -> int:
@@ -119,6 +122,16 @@ class Data:
         }
         return pd.concat([self.visits, pd.DataFrame(answers, index=self.visits.index)], axis=1)
 
+    def doses(self) -> pd.DataFrame:
+        """A row a dose. `first` says whether it comes before a visit at the same time."""
+        if isinstance(self.dosing, str):
+            raise DataError(self.dosing)
+        if self.dosing is None:
+            return pd.DataFrame(columns=[*self.id, *Dosing._fields[1:]])
+        table = pd.DataFrame(self.dosing._asdict()).sort_values(["subject", "time"], ignore_index=True)
+        keys = self.subject_keys().iloc[table.pop("subject")].reset_index(drop=True)
+        return pd.concat([keys, table.assign(compartment=table["compartment"] + 1)], axis=1)
+
     def counts(self) -> pd.DataFrame:
         """How often each item got each of its categories."""
         rows = [
@@ -150,7 +163,7 @@ class Data:
             raise DataError("No ids were given. A subset needs at least one subject.")
         subjects = index.isin(wanted)
         rows = subjects[self.subject]
-        origin = self.input_rows
+        origin, places = self.input_rows, np.where(subjects, subjects.cumsum() - 1, -1)
         return replace(
             self,
             input_rows=None
@@ -158,7 +171,8 @@ class Data:
             else origin._replace(places=origin.places[:, rows]),
             codes=self.codes[:, rows],
             visits=self.visits[rows],
-            subject=(subjects.cumsum() - 1)[self.subject[rows]],
+            subject=places[self.subject[rows]],
+            dosing=self.dosing.of(places) if isinstance(self.dosing, Dosing) else self.dosing,
             true_traits=None if self.true_traits is None else self.true_traits[rows],
             true_effects=None if self.true_effects is None else self.true_effects[subjects],
         )

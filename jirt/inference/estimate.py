@@ -15,6 +15,7 @@ from jirt.inference.start import starting_point
 from jirt.likelihood.accuracy import Settled, compared, settle
 from jirt.likelihood.ladder import checking_rule, chosen_rule, finer_rule, first_rule, pass_cost
 from jirt.likelihood.marginal import finite
+from jirt.likelihood.mesh import allowed_error, can_refine, meshed, step_error
 from jirt.likelihood.rules import Grid, Quasi, Rule
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem, filled
@@ -37,6 +38,7 @@ class Estimate:
     move: float | None  # the most that the last refinement moved an estimate; None if the user chose the rule
     start: Floats | None = None
     notes: tuple[str, ...] = ()
+    step_error: float = 0.0  # of the log-likelihood, from an ODE's solver
 
 
 @one_blas_thread()
@@ -58,7 +60,7 @@ def estimate(
 
         def from_start(directions: Floats) -> Estimate:
             x = starting_point(problem, space, start, typical, directions)
-            return replace(_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
+            return replace(_solved_and_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
 
         return from_start
 
@@ -77,6 +79,21 @@ def estimate(
 
 def _height(result: Estimate) -> float:
     return result.final.marginal.loglik + result.point.logprior
+
+
+def _solved_and_maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
+    """An ODE's steps are held during a search, and chosen again if they prove too coarse where it ends."""
+    problem, near, error = objective.problem, None, 0.0
+    if problem.study.events is None:
+        return _maximised(objective, x, rule, roughly)
+    while True:
+        problem = meshed(problem, objective.space.values(x), near, error)
+        # A first, rough search finds out where the steps must be accurate.
+        result = _maximised(replace(objective, problem=problem), x, rule, roughly or near is None)
+        is_rough, x, near = near is None and not roughly, result.point.x, result.point.marginal
+        if (error := step_error(problem, near)) <= allowed_error(problem) or not can_refine(problem):
+            break
+    return replace(_maximised(result.point.objective, x, rule, False) if is_rough else result, step_error=error)
 
 
 def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:

@@ -50,7 +50,8 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.study.design.shape[1]):
         rule = finer_rule(problem, point.marginal) or rule
     cost = keep.sum() * (2.4e6 + pass_cost(problem, rule))
-    if cost > _QUICK and (estimate.move is not None or keep.sum() > 1000):
+    # Louis's formula needs items that do not interact at a node, and integrating over a visit's effect ties them.
+    if cost > _QUICK and not problem.structure.occasions and (estimate.move is not None or keep.sum() > 1000):
         frames = _accurate_frames(estimate, cost)
         if frames is not None:
             return by_louis(point, frames, axes, progress)

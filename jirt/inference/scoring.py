@@ -49,7 +49,7 @@ def _caps(space: Space, x: Floats) -> Floats:
     """The longest step that each coordinate should take. Coefficients have no natural unit."""
     labels, caps = space.labels, np.full(len(x), np.inf)
     caps[: labels.edge] = 1 + np.abs(x[: labels.edge]) / 2
-    caps[space.saturates.any(0)] = caps[labels.log_means] = caps[-labels.dimensions :] = 1
+    caps[space.saturates.any(0)] = caps[labels.log_means] = caps[labels.weights] = caps[-labels.dimensions :] = 1
     return caps
 
 

@@ -44,7 +44,10 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     sds = np.where(np.array(structure.logs)[effects], np.minimum(sds, 0.5), sds)
     coefficients = np.zeros(len(structure.owners))
     coefficients[labels.means - labels.edge] = typical.means
-    latent = np.concatenate([coefficients, (sds[:, None] * root).ravel(), -typical.traits, 1 / spreads])
+    occasion, weights = 0.35 * spreads[list(structure.occasions)], problem.networks[0] if len(labels.weights) else []
+    latent = np.concatenate(
+        [coefficients, (sds[:, None] * root).ravel(), occasion, weights, -typical.traits, 1 / spreads]
+    )
     x = Space(labels, labels.nothing()).coordinates(Values(items, latent))
 
     with_given = Space(labels, given) if np.isfinite(init).any() else space
@@ -57,7 +60,7 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     for trait, level in enumerate(structure.levels if np.isfinite(given[: labels.edge]).any() else []):
         placed = labels.item_rows(~np.isnan(given) & labels.locations & labels.of_trait(trait))
         placed &= (slopes[:, trait, None] != 0) & (labels.loads.sum(1, keepdims=True) == 1)
-        is_open = np.isnan(given[labels.means[level]]) and problem.model.traits.parameters[level].init is None
+        is_open = np.isnan(given[labels.means[level]]) and problem.encoding.latent.parameters[level].init is None
         if placed.any() and is_open and not structure.logs[level]:
             kept = checked_values(with_given, x, "fixed or init").items
             item, column = np.nonzero(placed)

@@ -37,3 +37,14 @@ class Random(Parameter):
 
 class Shared(Parameter):
     """A parameter that is the same for all subjects with the same covariates."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A parameter that is not estimated, but read from this column of the data."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise ModelError(f'Column takes the name of a column, as in Column("CL"); not {self.name!r}.')

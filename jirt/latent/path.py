@@ -1,54 +1,79 @@
 """A subject's trait at each visit: all that the engine knows of a trajectory."""
 
-import math
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jirt.errors import JirtError, ModelError, suggestion
-from jirt.numerics.compiled import program
-
-_INSTANT = 1e-60
-Course = Callable[[Any, Any, Any], Any]
+from jirt.latent.network import Net
+from jirt.numerics.stepping import State, Steps, System, march, march_adaptively
 
 
-class _Named:
-    """Values reached as `p.name` or `p["name"]`."""
+class Own(NamedTuple):
+    """What one subject brings to a path."""
 
-    def __init__(self, look_up: Callable[[str], Array]) -> None:
-        self._look_up = look_up
-
-    def __getitem__(self, name: str) -> Array:
-        return self._look_up(name)
-
-    def __getattr__(self, name: str) -> Array:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self._look_up(name)
+    p: tuple[Array, ...]  # apart, so that no derivative is carried for a parameter that does not vary
+    weights: Float[Array, " value"]  # of the networks
+    x: Float[Array, "covariate ..."]  # by visit, or at one
+    calls: list[list[Array]] | None = None  # for each network, collects its inputs
 
 
 @dataclass(frozen=True)
 class Path(ABC):
-    """Equal paths share compiled programs."""
+    """The traits are read from a state, which is empty unless it follows an ODE. Equal paths share programs."""
 
     names: tuple[str, ...]  # of its parameters
     covariates: tuple[str, ...]
     uses_time: bool
     size: int  # how many traits
     moves: tuple[tuple[int, ...], ...]  # for each parameter, the traits that depend on it
+    networks: tuple[Net, ...]
+    inner: tuple[int, ...]  # the parameters that act only through networks
+    compartments: int  # that can be dosed; 0 without a state
+
+    def first(self, own: Own) -> State:
+        return ()
+
+    def jumped(self, state: State, amounts: Float[Array, " compartment"]) -> State:
+        return state
+
+    def advanced(self, own: Own, state: State, step: Steps) -> State:
+        return state
 
     @abstractmethod
-    def __call__(
-        self, p: Float[Array, " parameter"], times: Float[Array, " visit"], x: Float[Array, "covariate visit"]
-    ) -> Float[Array, "visit trait"]: ...
+    def at(self, own: Own, time: Array, state: State) -> Float[Array, " trait"]: ...
+
+    def states(
+        self, own: Own, steps: Steps, reads: Int[Array, " visit"], tolerance: Array | None
+    ) -> tuple[State, Array | None]:
+        """At each visit, which comes after so many steps. With a `tolerance`, also the steps that it needs."""
+        system = System(
+            self.jumped, lambda state, step: self.advanced(own._replace(x=own.x[:, step.visit]), state, step)
+        )
+        first = self.first(own._replace(x=own.x[:, 0]))
+        if tolerance is None:
+            states, spent = march(system, first, steps), None
+        else:
+            states, spent = march_adaptively(system, first, steps, tolerance)
+        return jax.tree.map(lambda part: part.at[reads].get(mode="promise_in_bounds"), states), spent
+
+    def along(self, own: Own, times: Float[Array, " visit"], states: State = None) -> Float[Array, "trait visit"]:
+        return jax.vmap(lambda x, *rest: self.at(own._replace(x=x), *rest), -1, -1)(own.x, times, states)
+
+    def inputs(self, own: Own, times: Array, states: State = None) -> list[Float[Array, "call input visit"]]:
+        """What each network is called with."""
+
+        def at(x: Array, time: Array, state: State) -> list[Array]:
+            calls: list[list[Array]] = [[] for _ in self.networks]
+            self.at(Own(own.p, own.weights, x, calls), time, state)
+            return [jnp.stack(own) for own in calls]
+
+        return jax.vmap(at, -1, -1)(own.x, times, states)
 
 
 @dataclass(frozen=True)
@@ -59,91 +84,36 @@ class Beside(Path):
 
     @classmethod
     def of(cls, traits: tuple[str, ...], parts: tuple[Path, ...]) -> "Beside":
-        names = tuple(f"{trait}.{name}" for trait, part in zip(traits, parts, strict=True) for name in part.names)
-        covariates = tuple(dict.fromkeys(name for part in parts for name in part.covariates))
-        moves = tuple((trait,) for trait, part in enumerate(parts) for _ in part.names)
-        return cls(names, covariates, any(part.uses_time for part in parts), len(parts), moves, parts)
+        pairs = list(zip(traits, parts, strict=True))
+        firsts = np.cumsum([0, *(len(part.names) for part in parts)]).tolist()
+        return cls(
+            tuple(f"{trait}.{name}" for trait, part in pairs for name in part.names),
+            tuple(dict.fromkeys(name for part in parts for name in part.covariates)),
+            any(part.uses_time for part in parts),
+            len(parts),
+            tuple((trait,) for trait, part in enumerate(parts) for _ in part.names),
+            tuple(replace(net, name=f"{trait}.{net.name}") for trait, part in pairs for net in part.networks),
+            tuple(first + k for first, part in zip(firsts, parts, strict=False) for k in part.inner),
+            min((part.compartments for part in parts if part.compartments), default=0),
+            parts,
+        )
 
-    def __call__(self, p: Array, times: Array, x: Array) -> Array:
-        traits, first = [], 0
-        for part in self.parts:
-            own = x[np.array([self.covariates.index(name) for name in part.covariates], int)]
-            traits.append(part(p[first : first + len(part.names)], times, own))
-            first += len(part.names)
-        return jnp.concatenate(traits, axis=1)
+    def first(self, own: Own) -> State:
+        return tuple(part.first(share) for part, share, _ in self._each(own, None))
 
+    def jumped(self, state: State, amounts: Array) -> State:
+        return tuple(part.jumped(one, amounts) for part, one in zip(self.parts, state, strict=True))
 
-@dataclass(frozen=True)
-class Pointwise(Path):
-    course: Course
-    has_powers: bool
+    def advanced(self, own: Own, state: State, step: Steps) -> State:
+        return tuple(part.advanced(share, one, step) for part, share, one in self._each(own, state))
 
-    def __call__(self, p: Array, times: Array, x: Array) -> Array:
-        parameters = _Named(lambda name: p[self.names.index(name)])
+    def at(self, own: Own, time: Array, state: State) -> Array:
+        return jnp.concatenate([part.at(share, time, one) for part, share, one in self._each(own, state)])
 
-        def at(time: Array, row: Array) -> Array:
-            trait = self.course(time, parameters, _Named(lambda name: row[self.covariates.index(name)]))
-            return jnp.asarray(trait, times.dtype).reshape(self.size)
-
-        along = jax.vmap(at, (0, 1))
-        if self.has_powers:
-            # (t / scale) ** shape is smooth in its parameters at t = 0, but the chain rule gives 0 times infinity.
-            # Just after 0 serves instead, unless the course jumps there.
-            after = jnp.where(times == 0, _INSTANT, times)
-            jump = jax.lax.stop_gradient(jnp.abs(along(after, x) - along(times, x)).max(1))
-            times = jnp.where(jump > 1e-9, times, after)
-        return along(times, x)
-
-
-@lru_cache(maxsize=256)
-def pointwise(course: Course, names: tuple[str, ...]) -> Pointwise:
-    """Trace `course` once, to check it and to learn what it reads."""
-    covariates: dict[str, None] = {}
-
-    def trace(time: Array, scalar: Array) -> Array:
-        def parameter(name: str) -> Array:
-            if name not in names:
-                hint = suggestion(name, names, "declared parameters")
-                raise ModelError(f"The course uses p.{name}. Declare it with {name}=jirt.Random() or Shared(). {hint}")
-            return scalar
-
-        def covariate(name: str) -> Array:
-            covariates[name] = None
-            return scalar
-
-        return jnp.asarray(course(time, _Named(parameter), _Named(covariate)))
-
-    try:
-        with jax.enable_x64():
-            traced: Any = jax.make_jaxpr(trace)(0.0, 0.0).jaxpr
-    except JirtError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            "The course must be a function course(t, p, x) that returns the trait, written with jax.numpy "
-            f"(jnp.exp for math.exp or np.exp, jnp.where for if). It raised: {str(error).splitlines()[0]}"
-        ) from error
-    if len(shape := traced.outvars[0].aval.shape) > 1:
-        raise ModelError(f"The course returns an array of shape {shape}. Return one number for each trait at time t.")
-    read = [*traced.outvars, *(variable for step in traced.eqns for variable in step.invars)]
-    uses_time = any(variable is traced.invars[0] for variable in read)
-    has_powers = uses_time and bool(re.search(r"= (pow|sqrt|log)\b", str(traced)))
-    size = math.prod(shape)
-    path = Pointwise(names, tuple(covariates), uses_time, size, ((0,),) * len(names), course, has_powers)
-    return path if size == 1 else replace(path, moves=_moves(path))
-
-
-def _moves(path: Path) -> tuple[tuple[int, ...], ...]:
-    """Seen at values of many sizes, whole ones among them. A parameter that shows no effect may move any trait."""
-    random, moved = np.random.default_rng(0), np.zeros((path.size, len(path.names)), bool)
-    for size in (0.5, 5, -0.5):
-        values = np.exp(random.uniform(-3, 9, (1 + len(path.covariates), 512)))
-        values = np.where(random.random(values.shape) < 0.5, random.integers(-1, 5, values.shape), values)
-        p = size * random.uniform(0.6, 1.8, len(path.names))
-        moved |= (np.nan_to_num(_derivatives(path, p, values[0], values[1:])) != 0).any(0)
-    return tuple(tuple(np.flatnonzero(traits | ~traits.any()).tolist()) for traits in moved.T)
-
-
-@program
-def _derivatives(path: Path, p: Array, times: Array, x: Array) -> Array:
-    return jax.jacfwd(path)(p, times, x)
+    def _each(self, own: Own, state: State) -> Iterator[tuple[Path, Own, State]]:
+        p, weights, _, calls = own
+        for part, one in zip(self.parts, state or [()] * len(self.parts), strict=True):
+            x = own.x[np.array([self.covariates.index(name) for name in part.covariates], int)]
+            yield part, Own(p[: len(part.names)], weights, x, calls), one
+            p, weights = p[len(part.names) :], weights[sum(net.size for net in part.networks) :]
+            calls = calls and calls[len(part.networks) :]

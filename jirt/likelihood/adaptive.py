@@ -9,12 +9,13 @@ from jax import lax
 from jaxtyping import Array
 
 from jirt.data.blocks import Block
-from jirt.likelihood.conditional import Expansion, Spread, expand, log_joint, spread
+from jirt.likelihood.conditional import Spread, Subjects, expand, log_joint, spread
 from jirt.likelihood.modes import find_modes
+from jirt.likelihood.occasions import Local, Within
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.rules import Nodes
 from jirt.model.structure import Structure, Values
-from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, product, solve
+from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, product
 
 
 def integrate_adaptively(
@@ -32,38 +33,49 @@ def integrate_adaptively(
     root, through_root = jax.vjp(partial(inverse_root, pivot=partial(jnp.maximum, nodes.least_pivot)), peak.precision)
 
     placing = root if turns is None else product(root, turns)
-    mass, (direct, by_centre, by_placing, moments, squares) = _average(
-        structure, params, nodes, block, mode, placing, peak.value
+    mass, (direct, by_centre, by_placing, by_local, moments, squares) = _average(
+        structure, params, nodes, block, mode[: len(root)], placing, peak.local, peak.value
     )
     by_root = by_placing if turns is None else product(by_placing, turns.swapaxes(0, 1))
     diagonal = jnp.diagonal(root).T
-    (by_precision,) = through_root(by_root + jnp.eye(len(mode))[..., None] / diagonal[None])
-    still = Expansion(jnp.zeros_like(mass), jnp.zeros_like(mode), by_precision)
-    by_mode = by_centre + through_expansion(still)[1]
-    through_frame = through_expansion(still._replace(gradient=solve(inverse_root(peak.precision), by_mode)))[0]
+    (by_precision,) = through_root(by_root + jnp.eye(len(root))[..., None] / diagonal[None])
+    still = jax.tree.map(jnp.zeros_like, peak)._replace(precision=by_precision, local=by_local)
+    by_mode = jnp.pad(by_centre, ((0, len(mode) - len(root)), (0, 0))) + through_expansion(still)[1]
+    through_frame = through_expansion(still._replace(gradient=peak.solve(by_mode)))[0]
     scores: Spread = jax.tree.map(jnp.add, direct, through_frame)
 
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
     totals = Totals(gather(scores)[0], scores.latent.sum(1), scores.latent @ scores.latent.T)
-    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing)
+    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing, peak.local)
 
 
 def _average(
-    structure: Structure, params: Spread, nodes: Nodes, block: Block, mode: Vectors, root: Matrices, peak: Array
+    structure: Structure,
+    params: Spread,
+    nodes: Nodes,
+    block: Block,
+    mode: Vectors,
+    root: Matrices,
+    local: Local | None,
+    peak: Array,
 ) -> tuple[Array, Any]:
     """The integral over the nodes relative to the peak, and posterior means of the gradients and of the subjects."""
+
+    def joint(params: Spread, z: Vectors, local: Local | None) -> tuple[Array, Subjects]:
+        return log_joint(structure, params, block, z, local and Within(local, nodes.visits))
 
     @jax.jit  # traced once for its shapes and its loop
     def at_node(n: Array) -> tuple[Array, Any]:
         point = nodes.points[n][:, None]
         z = mode + apply(root, point)
-        value, pull_back, subjects = jax.vjp(lambda p, z: log_joint(structure, p, block, z), params, z, has_aux=True)
+        value, pull_back, (*subjects, variances) = jax.vjp(joint, params, z, local, has_aux=True)
         weight = jnp.exp(value - peak + nodes.log_weights[n])
-        by_params, by_z = pull_back(weight)
-        moments = [jax.tree.map(lambda x, k=k: x**k * _like(weight, x), subjects) for k in (1, 2)]
-        return weight, (by_params, by_z, by_z[:, None] * point[None], *moments)
+        by_params, by_z, by_local = pull_back(weight)
+        squares = Subjects(subjects[0] ** 2, subjects[1] ** 2 + (0 if variances is None else variances))
+        moments = jax.tree.map(lambda x: x * _like(weight, x), (Subjects(*subjects), squares))
+        return weight, (by_params, by_z, by_z[:, None] * point[None], by_local, *moments)
 
     zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(at_node, nodes.used))
     mass, sums = lax.fori_loop(0, nodes.used, lambda n, sums: jax.tree.map(jnp.add, sums, at_node(n)), zeros)

@@ -1,5 +1,6 @@
 """The density of a block's answers and random effects, and its derivatives in the effects."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Terms
+from jirt.likelihood.occasions import Local, Within, chosen, lifted, posterior_root, visit_logliks
 from jirt.model.structure import Group, Structure, Values
-from jirt.numerics.arrays import Floats
-from jirt.numerics.batched import Matrices, Vectors, taylor
+from jirt.numerics.arrays import AnyArray, Floats
+from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve, taylor
 
 Traits = Float[Array, "trait visit subject"]
 BySubject = Float[Array, " subject"]
@@ -27,14 +29,30 @@ class Spread(NamedTuple):
 
 
 class Subjects(NamedTuple):
-    parameters: Float[Array, "parameter subject"]
-    traits: Traits
+    parameters: Float[AnyArray, "parameter subject"]
+    traits: AnyArray  # [trait, visit, subject] in a block, and [trait, row] on the host
+    variances: Traits | None = None  # of the traits, where visits' effects are integrated out
 
 
 class Expansion(NamedTuple):
+    """Effects list the subject's, then any that visits have. Those are eliminated from the precision, visit by visit."""
+
     value: BySubject
     gradient: Vectors
     precision: Matrices  # minus the Hessian
+    local: Local | None = None
+    roots: Array | None = None  # of the covariance of each visit's effects, given the subject's
+    links: Array | None = None  # [effect, occasion, visit, subject]: the Hessian between the two, times those roots
+
+    def solve(self, vector: Vectors, pivot: Callable[[Array], Array] = lambda p: p) -> Vectors:
+        """Multiply by the inverse of the whole precision."""
+        root, count = inverse_root(self.precision, pivot), len(self.precision)
+        if self.roots is None or self.links is None:
+            return solve(root, vector)
+        own = apply(self.roots.swapaxes(0, 1), vector[count:].reshape(self.links.shape[1:]))
+        shared = solve(root, vector[:count] + (self.links * own[None]).sum((1, 2)))
+        own = apply(self.roots, own + (self.links * shared[:, None, None]).sum(0))
+        return jnp.concatenate([shared, own.reshape(-1, own.shape[-1])])
 
 
 def _places(group: Group) -> Floats | None:
@@ -62,8 +80,10 @@ def spread(structure: Structure, values: Values, block: Block) -> Spread:
 
 
 def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors) -> Subjects:
-    parameters = structure.parameters(structure.unpack(latent), block.design, z)
-    return Subjects(parameters, structure.traits(parameters, block))
+    """On their courses, without any deviation at a visit."""
+    parts = structure.unpack(latent)
+    parameters = structure.parameters(parts, block.design, z)
+    return Subjects(jnp.stack(parameters), structure.traits(parameters, parts.weights, block))
 
 
 def _working(structure: Structure, latent: Array, traits: Traits) -> Traits:
@@ -71,9 +91,13 @@ def _working(structure: Structure, latent: Array, traits: Traits) -> Traits:
     return parts.scale * (traits + parts.shift)
 
 
-def _visits(structure: Structure, params: Spread, block: Block, working: Traits) -> Float[Array, "visit subject"]:
-    """The log-probability of each visit's answers."""
-    sums = []
+def _occasion_sds(structure: Structure, latent: Array) -> Float[Array, "occasion 1 subject"]:
+    parts = structure.unpack(latent[:, None])
+    return parts.occasion * chosen(structure, parts.scale)
+
+
+def _answers(structure: Structure, params: Spread, block: Block, working: Traits) -> Iterator[tuple[Group, Array]]:
+    """The log-probability of each of a group's answers."""
     for group, slopes, terms in zip(structure.groups, params.slopes, params.terms, strict=True):
         if (places := _places(group)) is None:
             eta = (slopes[:, :, None] * working[None]).sum(1)
@@ -82,32 +106,69 @@ def _visits(structure: Structure, params: Spread, block: Block, working: Traits)
                 slopes[:, k, None] * jnp.tensordot(places[:, k], working, 1) for k in range(places.shape[1])
             )
             eta = sum(rest, first)
-        sums.append(jnp.where(block.answers[group.rows] >= 0, group.family.log_density(terms, eta), 0).sum(0))
-    return sum(sums[1:], sums[0])
+        yield group, jnp.where(block.answers[group.rows] >= 0, group.family.log_density(terms, eta), 0)
 
 
-def log_joint(structure: Structure, params: Spread, block: Block, z: Vectors) -> tuple[BySubject, Subjects]:
+def _visits(structure: Structure, params: Spread, block: Block, working: Traits) -> Float[Array, "visit subject"]:
+    first, *rest = (log_probs.sum(0) for _, log_probs in _answers(structure, params, block, working))
+    return sum(rest, first)
+
+
+def _parts(structure: Structure, params: Spread, block: Block, working: Traits) -> Float[Array, "part visit subject"]:
+    """The same, trait by trait where they are apart."""
+    if not structure.is_apart:
+        return _visits(structure, params, block, working)[None]
+    sums = [jnp.zeros_like(working[0])] * len(working)
+    for group, log_probs in _answers(structure, params, block, working):
+        for run in group.runs:
+            sums[run.traits[0]] += log_probs[run.start - group.start : run.stop - group.start].sum(0)
+    return jnp.stack(sums)
+
+
+def log_probability(
+    structure: Structure, params: Spread, block: Block, course: Traits, within: Within | None
+) -> tuple[BySubject, Traits, Traits | None]:
+    """Of the answers, given the course; and the mean and variance of the traits."""
+    working = _working(structure, params.latent, course)
+    if within is None:
+        return _visits(structure, params, block, working).sum(0), course, None
+    given, sds = (params, block), _occasion_sds(structure, params.latent)
+    logliks, (mean, square) = visit_logliks(structure, partial(_parts, structure), given, working, sds, within)
+    sds = structure.unpack(params.latent[:, None]).occasion
+    return logliks, course + lifted(structure, sds * mean), lifted(structure, sds**2 * (square - mean**2))
+
+
+def log_joint(
+    structure: Structure, params: Spread, block: Block, z: Vectors, within: Within | None = None
+) -> tuple[BySubject, Subjects]:
     """log p(answers | z) - z'z / 2, and the subjects that these effects make."""
     subjects = subjects_at(structure, params.latent, block, z)
-    visits = _visits(structure, params, block, _working(structure, params.latent, subjects.traits))
-    return visits.sum(0) - (z * z).sum(0) / 2, subjects
+    logliks, *moments = log_probability(structure, params, block, subjects.traits, within)
+    return logliks - (z * z).sum(0) / 2, Subjects(subjects.parameters, *moments)
 
 
 @partial(jax.jit, static_argnums=0)  # traced once for the search and for the gradient
-def expand(structure: Structure, params: Spread, block: Block, z: Vectors) -> Expansion:
-    """`log_joint` to second order. Items see a subject only through the trait at a visit, so their derivatives are
-    taken in the trait and summed, and only then chained through the trajectory.
+def expand(structure: Structure, params: Spread, block: Block, effects: Vectors) -> Expansion:
+    """The joint density to second order. Items see a subject only through the trait at a visit, so their derivatives
+    are taken in the trait and summed, and only then chained through the trajectory.
     """
 
     def working(z: Vectors) -> Traits:
         return _working(structure, params.latent, subjects_at(structure, params.latent, block, z).traits)
 
+    z, own = effects[: len(structure.random)], effects[len(structure.random) :].reshape(-1, *block.times.shape)
     trait, moves, bends = taylor(working, z)
+    if structure.occasions:
+        trait += lifted(structure, (sds := _occasion_sds(structure, params.latent)) * own)
     value, first, second = taylor(lambda trait: _visits(structure, params, block, trait), trait)
     pulls = (second[None] * moves[:, None]).sum(2)
     hessian = (moves[:, None] * pulls[None] + bends * first[None, None]).sum((2, 3))
-    return Expansion(
-        value.sum(0) - (z * z).sum(0) / 2,
-        (moves * first[None]).sum((1, 2)) - z,
-        jnp.eye(len(z))[..., None] - hessian,
-    )
+    value, gradient = value.sum(0) - (effects * effects).sum(0) / 2, (moves * first[None]).sum((1, 2)) - z
+    precision = jnp.eye(len(z))[..., None] - hessian
+    if not structure.occasions:
+        return Expansion(value, gradient, precision)
+    roots = posterior_root(structure, sds, second)
+    links = jnp.stack([apply(roots.swapaxes(0, 1), sds * chosen(structure, pull)) for pull in pulls])
+    gradient = jnp.concatenate([gradient, (sds * chosen(structure, first) - own).reshape(-1, len(value))])
+    precision -= (links[:, None] * links[None]).sum((2, 3))
+    return Expansion(value, gradient, precision, Local(trait, first, second), roots, links)

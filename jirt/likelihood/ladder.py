@@ -1,6 +1,7 @@
 """Which rule to start from, and which to turn to next."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +11,8 @@ from jirt.errors import ModelError
 from jirt.items.regression import Separable
 from jirt.likelihood.elimination import plan
 from jirt.likelihood.expected import expected_information
-from jirt.likelihood.marginal import Marginal
-from jirt.likelihood.rules import MOST_NODES, Grid, OwnRule, Quadrature, Quasi, Rule, axis
+from jirt.likelihood.marginal import Marginal, work
+from jirt.likelihood.rules import MOST_NODES, Grid, OwnRule, Quadrature, Quasi, Rule, axis, visit_rule
 from jirt.likelihood.tables import rows_each
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
@@ -32,8 +33,8 @@ def chosen_rule(method: Any, problem: Problem) -> Quadrature | None:
         if not isinstance(method, str) or method not in ("auto", "laplace"):
             raise ModelError(f'method={method!r} is not known. Use "auto", "laplace" or jirt.Quadrature(nodes).')
         return Quadrature(1) if method == "laplace" else None
-    effects = len(problem.structure.random)
-    if int(method.nodes) ** effects > MOST_NODES:
+    effects = max(len(problem.structure.random), visit_rule(method, problem.structure)[1])
+    if not _fits(problem, method):
         most = int(MOST_NODES ** (1 / effects) + 1e-9)
         raise ModelError(f"{method.nodes} nodes for each of {effects} random effects are too many. Use at most {most}.")
     return method
@@ -50,7 +51,7 @@ def first_rule(problem: Problem, values: Values) -> Rule:
     the coarsest of the subjects' own nodes.
     """
     structure, latent = problem.structure, problem.structure.unpack(values.latent)
-    if not problem.model.traits.is_constant or not (latent.factor.diagonal() > 0).all():
+    if not problem.encoding.latent.is_constant or not (latent.factor.diagonal() > 0).all():
         return coarsest(problem)
     reach = _REACH
     if len(latent.coefficients) > structure.dimensions:
@@ -120,19 +121,25 @@ def coarsest(problem: Problem) -> OwnRule:
 
 
 def _finer_own(problem: Problem, coarser: OwnRule) -> OwnRule | None:
-    budget = min(MOST_NODES, _MOST_WORK / problem.study.answers.size)
-    if isinstance(coarser, Quasi):
-        return Quasi(4 * coarser.nodes) if 4 * coarser.nodes <= budget else None
-    most = int(budget ** (1 / len(problem.structure.random)) + 1e-9)
-    nodes = min(next((n for n in _LADDER if n > coarser.nodes), 0), most)
-    return Quadrature(nodes) if nodes >= max(coarser.nodes + 2, 1.3 * coarser.nodes) else None
+    options: Iterable[OwnRule] = [Quasi(4 * coarser.nodes)]
+    if isinstance(coarser, Quadrature):
+        rung = next((n for n in _LADDER if n > coarser.nodes), 0)
+        options = map(Quadrature, range(rung, math.ceil(max(coarser.nodes + 2, 1.3 * coarser.nodes)) - 1, -1))
+    return next((rule for rule in options if _fits(problem, rule) and work(problem, rule) <= _MOST_WORK), None)
+
+
+def _fits(problem: Problem, rule: OwnRule) -> bool:
+    return (
+        max(rule.size(len(problem.structure.random)), Quadrature.size(*visit_rule(rule, problem.structure)))
+        <= MOST_NODES
+    )
 
 
 def pass_cost(problem: Problem, rule: Rule) -> float:
     """Roughly, in nanoseconds, for the value and the gradient."""
     structure, (items, visits) = problem.structure, problem.study.answers.shape
     if not isinstance(rule, Grid):
-        return 8.0 * items * visits * (10 + rule.size(len(structure.random)))
+        return 8.0 * (10 * work(problem, Quadrature(1)) + work(problem, rule))
     sizes, order = rule.sizes(structure), plan(structure)
     rows = sum(
         (run.stop - run.start) * rows_each(group) * math.prod(sizes[trait] for trait in run.traits)

@@ -14,7 +14,7 @@ from jirt.likelihood.grid import SharedNodes, integrate_on_grid
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.quasi import random_turns
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, padded_rule
+from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, evaluations, padded_rule
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
@@ -87,7 +87,10 @@ def shared_nodes(problem: Problem, grid: Grid) -> SharedNodes:
 
 
 def work(problem: Problem, rule: OwnRule) -> int:
-    return problem.study.answers.size * rule.size(len(problem.structure.random))
+    """In answers at one node. A step of an ODE costs about as much as ten."""
+    study, structure = problem.study, problem.structure
+    steps = int(study.mesh.counts.sum()) if study.mesh else 0
+    return study.answers.size * evaluations(rule, structure) + 10 * steps * rule.size(len(structure.random))
 
 
 def _on_shared_nodes(integrate: Any, problem: Problem, values: Values, rule: Grid) -> tuple[Marginal, Totals]:
@@ -104,8 +107,9 @@ def _adaptively(
         layout, starts = near.layout, [part.centre for part in near.parts]
     else:
         layout = problem.layout(grid=False)
-        starts = [np.zeros((effects, block.times.shape[1])) for block in layout.blocks]
-    on_block = partial(integrate, problem.structure, values, padded_rule(rule, effects))
+        shapes, occasions = (block.times.shape for block in layout.blocks), len(problem.structure.occasions)
+        starts = [np.zeros((effects + occasions * visits, subjects)) for visits, subjects in shapes]
+    on_block = partial(integrate, problem.structure, values, padded_rule(rule, problem.structure))
     turns = [
         _turns(effects, block.times.shape[1], int(subjects[0])) if isinstance(rule, Quasi) else None
         for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
@@ -119,8 +123,9 @@ def finite(problem: Problem, result: Marginal, where: str) -> Marginal:
     if np.isfinite(result.loglik):
         return result
     failed = np.flatnonzero((result.by_subject("lost") == 1) | ~np.isfinite(result.by_subject("loglik")))
+    stiff = " If the ODE has very fast rates, pass stiff=True." * bool(problem.study.mesh)
     raise ModelError(
         f"The likelihood cannot be computed {where} for {counted(len(failed), 'subject')} (first: "
         f"{listing(map(problem.data.subject_name, failed[:3].tolist()))}). Try less extreme values, and give log=True "
-        "to parameters of the course that must be positive."
+        f"to parameters of the course that must be positive.{stiff}"
     )

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from jirt.likelihood.conditional import BySubject, Expansion
-from jirt.numerics.batched import Vectors, inverse_root, solve
+from jirt.numerics.batched import Vectors, positive_pivot
 
 _MOST_STEPS = 100
 _LONGEST_STEP = 3.0  # in prior SDs
@@ -28,8 +28,8 @@ def find_modes(expand: Callable[[Vectors], Expansion], start: Vectors) -> tuple[
 
     def advance(search: _Search) -> _Search:
         z = search.z + search.step
-        value, gradient, precision = expand(z)
-        step = solve(inverse_root(precision, lambda pivot: jnp.where(pivot > 1e-3, pivot, 1 - pivot)), gradient)
+        value, gradient, *_ = expansion = expand(z)
+        step = expansion.solve(gradient, positive_pivot)
         decrement = (step * gradient).sum(0)
         better = (value >= search.value - 1e-10 * (1 + jnp.abs(value))) & jnp.isfinite(decrement)
         step = step * lax.rsqrt(jnp.maximum(1, (step * step).sum(0) / _LONGEST_STEP**2))[None]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from jirt.likelihood.occasions import Local
 from jirt.model.structure import Values
 from jirt.numerics.arrays import AnyArray
 
@@ -23,3 +24,4 @@ class Posteriors(NamedTuple):
     parameters: AnyArray  # [moment, parameter, subject]
     centre: AnyArray  # [effect, subject]: with `root`, the frame that places the subject's own nodes
     root: AnyArray  # [effect, effect, subject]
+    local: Local | None = None  # places the visits' nodes; their effects follow the subject's in `centre`

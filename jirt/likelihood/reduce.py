@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jirt.numerics.compiled import program, to_device
+from jirt.numerics.compiled import on_cpu, program, to_device
 
 Total = TypeVar("Total")
 Part = TypeVar("Part")
@@ -84,7 +84,7 @@ def each_alike(function: Callable[..., Part]) -> Callable[..., Part]:
     one, together = program(function), program(batched)
 
     def run(*arguments: Any) -> Part:
-        if jax.default_backend() != "cpu":
+        if not on_cpu():
             return jax.tree.map(np.asarray, together(*arguments))
         count = len(jax.tree.leaves(arguments[-1])[0])
         members = [jax.tree.map(lambda leaf, k=k: leaf[k], arguments[-1]) for k in range(count)]

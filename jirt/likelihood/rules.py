@@ -71,6 +71,20 @@ class Nodes(NamedTuple):
     log_weights: AnyArray  # for integrating a density that includes exp(-z'z / 2)
     used: AnyArray
     least_pivot: AnyArray  # of the precision that sets a frame
+    visits: "Nodes | None"  # for the effects of each visit, if there are any
+
+
+def visit_rule(rule: OwnRule, structure: Structure) -> tuple[Quadrature, int]:
+    """The rule that goes with this one at each visit, and its number of effects."""
+    own = rule if isinstance(rule, Quadrature) else Quadrature(rule.nodes.bit_length() - 5)
+    return own, min(len(structure.occasions), 1) if structure.is_apart else len(structure.occasions)
+
+
+def evaluations(rule: OwnRule, structure: Structure) -> int:
+    """Of each answer's probability, in one pass."""
+    return rule.size(len(structure.random)) * (
+        Quadrature.size(*visit_rule(rule, structure)) if structure.occasions else 1
+    )
 
 
 def unpadded(rule: OwnRule, effects: int) -> tuple[Floats, Floats]:
@@ -80,14 +94,19 @@ def unpadded(rule: OwnRule, effects: int) -> tuple[Floats, Floats]:
 
 
 @lru_cache(maxsize=32)
-def padded_rule(rule: OwnRule, effects: int) -> Nodes:
+def _padded(rule: OwnRule, effects: int) -> Nodes:
     points, log_weights = unpadded(rule, effects)
     padding = MOST_NODES - len(points)
     # A curved trajectory can flatten the density at its mode. Laplace's method is defined by that curvature, but
     # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
     least_pivot = np.float64(-np.inf if rule.nodes == 1 else 0.5)
     arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
-    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
+    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot, None))
+
+
+def padded_rule(rule: OwnRule, structure: Structure) -> Nodes:
+    nodes = _padded(rule, len(structure.random))
+    return nodes._replace(visits=_padded(*visit_rule(rule, structure))) if structure.occasions else nodes
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.likelihood.conditional import Spread, log_joint, spread
+from jirt.likelihood.occasions import Local, Within
 from jirt.model.space import Jacobian
 from jirt.model.structure import Structure, Values
 from jirt.numerics.compiled import program
@@ -16,16 +17,16 @@ Effects = Float[Array, "node effect subject"]
 
 @program
 def node_scores(
-    structure: Structure, values: Values, jacobian: Jacobian, block: Block, effects: Effects
+    structure: Structure, values: Values, jacobian: Jacobian, block: Block, effects: Effects, local: Local | None = None
 ) -> tuple[Float[Array, "node subject"], Float[Array, "node subject coordinate"]]:
-    """The log joint density at each node, and its gradient."""
+    """The log joint density at each node, and its gradient. Visits' effects are at their centres."""
 
-    def one(values: Values, subject: Block, z: Array) -> Array:
-        alone = jax.tree.map(lambda array: array[..., None], subject)
-        return log_joint(structure, spread(structure, values, alone), alone, z[:, None])[0][0]
+    def one(values: Values, subject: tuple[Block, Local | None], z: Array) -> Array:
+        alone, own = jax.tree.map(lambda array: array[..., None], subject)
+        return log_joint(structure, spread(structure, values, alone), alone, z[:, None], own and Within(own))[0][0]
 
     def at_node(z: Array) -> tuple[Array, Array]:
-        joint, scores = jax.vmap(jax.value_and_grad(one), (None, -1, -1))(values, block, z)
+        joint, scores = jax.vmap(jax.value_and_grad(one), (None, -1, -1))(values, (block, local), z)
         items = (scores.items[:, :, None] * jacobian.items.mT[None]).sum(-1)
         tail = structure.tail
         rest = (scores.latent @ jacobian.latent).at[:, -tail:].add(items[..., -tail:].sum(1))

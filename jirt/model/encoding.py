@@ -6,15 +6,18 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jirt.data.blocks import Study
 from jirt.data.coding import MISSING, code_type, recode, tally
-from jirt.data.covariates import Design, learn_design, visit_covariates
+from jirt.data.covariates import Design, Facts, learn_design, spelt, visit_covariates
+from jirt.data.schedule import Schedule, schedule
 from jirt.data.source import assigned
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
 from jirt.items.support import Categories, is_measured
+from jirt.latent.traits import Traits
 from jirt.model.answers import check_categories, check_numbers, measured, own_levels, scale
 from jirt.model.categories import LOCATION_KINDS, Levels, is_uneven, merged, named_pairs
 from jirt.model.given import Given
@@ -27,6 +30,7 @@ from jirt.numerics.arrays import Floats
 @dataclass(frozen=True)
 class Encoding:
     structure: Structure
+    latent: Traits
     traits: tuple[str, ...]  # empty for the one trait of a model without loadings
     items: tuple[str, ...]  # by group, then by the traits that they load on
     families: tuple[Family, ...]
@@ -62,7 +66,32 @@ class Encoding:
         design = np.concatenate([part for design in self.designs for part in (ones, design.matrix(data))])
         numbers = np.reshape(measurements, (-1, len(data.subject)))
         covariates = visit_covariates(self.structure.path.covariates, data)
-        return Study(answers, numbers, data.subject, data.times, covariates, design)
+        self._check_values(data)
+        return Study(answers, numbers, data.subject, data.times, covariates, design, self._events(data))
+
+    def _check_values(self, data: Data) -> None:
+        for column, known in (pair for trajectory in self.latent.trajectories for pair in trajectory.needs.values):
+            values = pd.Series(data.times) if column is None else spelt(column, data)
+            if len(unseen := values[~values.isin(known)].unique()):
+                raise DataError(
+                    f'"{column or data.time}" has the value {listing(unseen)}, but the model knows only {listing(known, 12)}.'
+                )
+
+    def _events(self, data: Data) -> Schedule | None:
+        if not (compartments := self.structure.path.compartments):
+            return None
+        if isinstance(dosing := data.dosing, str):
+            raise DataError(dosing)
+        if dosing is None and any(trajectory.needs.doses for trajectory in self.latent.trajectories):
+            raise DataError(
+                "The model has kinetics, but the data have no doses. Pass doses=jirt.Doses(...) to jirt.read."
+            )
+        if dosing and (last := dosing.compartment.max(initial=0) + 1) > compartments:
+            raise DataError(
+                f"A dose goes to compartment {last}, but the ODE has {counted(compartments, 'compartment')} to dose, "
+                "counted from 1. Correct compartment=, or CMT."
+            )
+        return schedule(data.subject, data.times, dosing)
 
 
 class _Item(NamedTuple):
@@ -78,7 +107,7 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
     So do all declared categories of items whose locations, by kind or by role, are `covered` by priors.
     """
     kept, notes = _usable_items(model, data, params, covered)
-    traits, names = model.traits, [data.items[item.place] for item in kept]
+    traits, names = model.traits.met(Facts(data), [*model.fixed, *params]), [data.items[item.place] for item in kept]
     if model.loadings is not None:
         if clash := set(traits.names) & {*data.id, data.time}:
             raise ModelError(f'The trait "{clash.pop()}" has the name of an id or time column. Rename the trait.')
@@ -95,7 +124,8 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
         for name in traits.path.names
         if label.startswith(f"{name}.")
     ]
-    designs = tuple(learn_design(parameter.formula, data, effects) for parameter in traits.parameters)
+    by_formula = {one: learn_design(one, data, effects) for one in dict.fromkeys(p.formula for p in traits.parameters)}
+    designs = tuple(by_formula[parameter.formula] for parameter in traits.parameters)
     specifics = specific_traits({item.traits for item in kept}, traits.path.size)
     structure = Structure(
         groups,
@@ -106,13 +136,14 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
         traits.correlated_pairs(set(specifics)),
         tuple(tuple(traits.by_rank(trait)) for trait in range(traits.path.size)),
         specifics,
+        traits.occasions,
     )
     places, families, levels, scales, _ = zip(*kept, strict=True)
     items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
     odd = {own for own in set(levels) if is_uneven(own)}
     if uneven := [f"{item} ({listing(own, 8)})" for item, own in zip(items, levels, strict=True) if own in odd]:
         notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
-    return Encoding(structure, traits.names, items, families, levels, np.array(scales).T, order, designs, notes)
+    return Encoding(structure, traits, traits.names, items, families, levels, np.array(scales).T, order, designs, notes)
 
 
 def _usable_items(

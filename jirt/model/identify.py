@@ -9,11 +9,12 @@ from itertools import zip_longest
 
 import numpy as np
 
-from jirt.data.blocks import Layout, Study
+from jirt.data.blocks import Study
 from jirt.errors import ModelError, counted, listing
 from jirt.model.labels import Labels
 from jirt.model.pattern import generic_slopes
-from jirt.model.probe import Typical, follow
+from jirt.model.probe import Course, Follow, Typical, natural
+from jirt.model.structure import Structure
 from jirt.numerics.arrays import Bools, Floats, Ints
 
 _NEGLIGIBLE = 1e-11  # a squared length, for columns of unit length
@@ -51,6 +52,7 @@ def _ties(labels: Labels, pinned: Floats) -> Floats:
     if not labels.is_ordered.all():
         others = labels.item_rows((np.nan_to_num(pinned) != 0) & labels.every_slope)[:, labels.dimensions :]
         held |= others.any(1) @ labels.loads
+    held[list(labels.structure.occasions)] |= pinned[labels.occasions] > 0
     units = np.eye(labels.tail)[labels.dimensions :][held]
     ties = np.vstack([np.hstack([weights[items], weights[items] * marks[:, None]]), units])
     return np.unique(ties[ties.any(1)], axis=0) if len(ties) else ties
@@ -60,13 +62,13 @@ class Symmetry:
     """The changes of origin and unit that leave a model's likelihood as it is, once `pinned` is held."""
 
     def __init__(
-        self, labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, seen: Floats | None = None
+        self, labels: Labels, pinned: Floats, study: Study, follow: Follow, typical: Typical, seen: Floats | None = None
     ) -> None:
         """Each row of `seen` is a sum of traits that the items can see. By default they see each."""
         self._labels, seen = labels, np.eye(labels.dimensions) if seen is None else seen
         draws = -(-8 // study.design.shape[1])  # too few subjects cannot show an SD apart from a mean
         self._gram = np.sum(
-            [_gram(labels, pinned, study, layout, typical, seen, draw) for draw in range(draws)], axis=0
+            [_gram(labels, pinned, study, follow, typical, seen, draw) for draw in range(draws)], axis=0
         )
         self._free = np.isnan(pinned[labels.edge : labels.sds[-1] + 1])
         self._ties = _ties(labels, pinned)
@@ -93,6 +95,8 @@ class Symmetry:
         return pins
 
     def refuse_redundancy(self) -> None:
+        if self._labels.structure.path.networks:
+            return
         slots = np.flatnonzero(self._free)
         lengths = np.sqrt(self._gram.diagonal()[slots])
         names = np.array([self._labels.names[self._labels.edge + slot] for slot in slots])
@@ -137,8 +141,27 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
             )
 
 
+def refuse_hidden_occasions(labels: Labels, estimated: Bools, study: Study) -> None:
+    for slot, trait in zip(labels.occasions, labels.structure.occasions, strict=True):
+        items = np.flatnonzero(labels.loads[:, trait])
+        visits = np.bincount(study.subject, study.answers[items].max(0) >= 0).max()
+        has_own_noise = (
+            labels.categories[items[0]] or labels.item_rows(estimated & labels.of_role("shape"))[items[0]].any()
+        )
+        if estimated[slot] and visits < 2 and estimated[: labels.edge].any():
+            reason = "the differences between subjects, since nobody has two visits"
+        elif estimated[slot] and len(items) == 1 and has_own_noise and estimated[: labels.edge].any():
+            reason = f'the noise of its only item, "{labels.items[items[0]]}"'
+        else:
+            continue
+        raise ModelError(
+            f"The model is not identified: {labels.names[slot]} cannot be told from {reason}. Pass occasion=False, "
+            "or a list of the traits that should have it."
+        )
+
+
 def _gram(
-    labels: Labels, pinned: Floats, study: Study, layout: Layout, typical: Typical, seen: Floats, draw: int
+    labels: Labels, pinned: Floats, study: Study, follow: Follow, typical: Typical, seen: Floats, draw: int
 ) -> Floats:
     """Cross-products of the traits' derivatives in each coefficient and log SD, of 1 in each, and of each trait itself,
     at a point with nothing special about it.
@@ -157,7 +180,7 @@ def _gram(
     deviations = sds[:, None] * random.uniform(-1, 1, (draw + 1, len(effects), study.design.shape[1]))[draw]
     linear = labels.subject_means(coefficients, study.design)
     linear[effects] += deviations
-    course = follow(structure, layout, linear)
+    course = _levels(structure, study, linear) if structure.path.networks else follow(linear)
     per_subject = np.concatenate([study.design, deviations])
     gram = np.zeros((len(per_subject) + labels.tail,) * 2)
     for weights in seen:
@@ -171,6 +194,14 @@ def _gram(
         places = np.concatenate([moving, traits - labels.tail, traits - labels.dimensions])
         gram[places[:, None], places] += columns @ columns.T
     return gram
+
+
+def _levels(structure: Structure, study: Study, linear: Floats) -> Course:
+    """A network can follow any change of scale, so only the parameters that set each trait's level and spread count."""
+    own, counts = natural(structure, linear)[:, study.subject], np.zeros((len(linear), structure.dimensions))
+    for trait, (level, main) in enumerate(zip(structure.levels, structure.main_effects, strict=True)):
+        counts[[level, structure.random[main]], trait] = 1
+    return Course(counts.T @ own, counts[..., None] * np.where(np.array(structure.logs)[:, None], own, 1)[:, None])
 
 
 def _freedom(gram: Floats, free: Bools, ties: Floats) -> int:

@@ -56,7 +56,7 @@ def resolved(priors: Mapping[str, Distribution], labels: Labels, estimated: Bool
 
 def _meanings(labels: Labels) -> dict[str, list[_Match]]:
     meanings: dict[str, list[_Match]] = {}
-    for name, slot in labels.slots.items():
+    for name, slot in list(labels.slots.items())[: len(labels.shown)]:
         keys = {name: (4, False)}
         if slot in labels.correlations:
             keys["corr"] = 0, False

@@ -1,7 +1,8 @@
 """Each parameter's one label, and its slot in the flat vectors.
 
 A vector lists each item's row (a slope for each trait, then the family's parameters, padded to one width), then the
-trajectory's coefficients, SDs and correlations. NaN marks a value that is not given.
+trajectory's coefficients, SDs, correlations, SDs from visit to visit, and networks' values.
+ NaN marks a value that is not given.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 
 from jirt.errors import ModelError, listing, suggestion
 from jirt.items.family import Family, Form, ItemParameter, Role
+from jirt.latent.network import Net
 from jirt.model.encoding import Encoding
 from jirt.model.structure import Group
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
@@ -41,6 +43,10 @@ class Labels:
         self.means: Ints = self.edge + np.searchsorted(structure.owners, np.arange(len(parameters)))
         self.sds: Ints = self.edge + len(structure.owners) + np.arange(len(random))
         self.correlations: Ints = np.arange(self.sds[-1] + 1, len(self.names))
+        self.occasions: Ints = len(self.names) + np.arange(len(structure.occasions))
+        self.names += [f"{self.traits[k]}.occasion.sd" if self.traits else "occasion.sd" for k in structure.occasions]
+        self.weights: Ints = len(self.names) + np.arange(sum(net.size for net in structure.path.networks))
+        self.names += [label for net in structure.path.networks for label in net.labels()]
         self.log_means: Ints = self.means[np.array(structure.logs)]
         self.exists: Bools = np.array([bool(name) for name in self.names])
         self.sizes: Ints = self.item_rows(self.exists)[:, self.dimensions :].sum(1)
@@ -117,7 +123,7 @@ class Labels:
         lower, upper = np.full(len(self.names), -np.inf), np.full(len(self.names), np.inf)
         for one, slots in self.declared:
             lower[slots], upper[slots] = one.lower, one.upper
-        lower[self.sds] = lower[self.log_means] = 0
+        lower[self.sds] = lower[self.occasions] = lower[self.log_means] = 0
         lower[self.correlations], upper[self.correlations] = -1, 1
         return Limits(lower, upper, np.zeros(len(lower), bool))
 
@@ -171,18 +177,31 @@ class Labels:
 
     @cached_property
     def shown(self) -> Ints:
-        """The slots in the order that users see: the trajectory by parameter, then the items."""
-        owners = [*self.structure.owners, *self.structure.random, *[len(self.means)] * len(self.pairs)]
+        """The slots in the order that users see: the trajectory by parameter, then the items. No weights."""
+        owners = [
+            *self.structure.owners,
+            *self.structure.random,
+            *[len(self.means)] * (len(self.pairs) + len(self.occasions)),
+        ]
         items = self._table_order[:, None] * self.width + np.arange(self.width)
         slots = np.concatenate([self.edge + np.argsort(owners, kind="stable"), items.ravel()])
         return slots[self.exists[slots]]
 
     @cached_property
+    def every(self) -> Ints:
+        return np.append(self.shown, self.weights)
+
+    @cached_property
     def slots(self) -> dict[str, int]:
-        return {self.names[slot]: slot for slot in self.shown.tolist()}
+        return {self.names[slot]: slot for slot in self.every.tolist()}
+
+    @cached_property
+    def by_network(self) -> list[tuple[Net, Ints]]:
+        networks = self.structure.path.networks
+        return list(zip(networks, np.split(self.weights, np.cumsum([net.size for net in networks])), strict=False))
 
     def named(self, chosen: Bools) -> list[str]:
-        return [self.names[slot] for slot in self.shown[chosen[self.shown]]]
+        return [self.names[slot] for slot in self.every[chosen[self.every]]]
 
     def vector(self, values: Mapping[str, float], role: str, skipped: Bools | None = None) -> Floats:
         """Values by slot. A bare key such as "a" fills those of its kind that have no value and are not `skipped`."""
@@ -194,6 +213,7 @@ class Labels:
             kind = np.array([name.startswith(f"{key}[") for name in self.names]) & self.exists
             if not kind.any():
                 hint = "Correlations need correlated=True. " * (key.startswith("corr") and not self.pairs)
+                hint += "It needs occasion=True. " * (key.endswith("occasion.sd") and not len(self.occasions))
                 inside = key.partition("[")[2].removesuffix("]")
                 item = inside if inside in self.items or not self.traits else inside.rpartition(",")[0]
                 if key.startswith("a[") and item not in self.items:
@@ -212,6 +232,7 @@ class Labels:
             return
         rules = [
             (self.sds, vector[self.sds] < 0, "An SD cannot be negative."),
+            (self.occasions, vector[self.occasions] < 0, "An SD cannot be negative."),
             (self.log_means, vector[self.log_means] <= 0, "With log=True it must be positive, on the natural scale."),
             (self.correlations, np.abs(vector[self.correlations]) > 1, "A correlation lies between -1 and 1."),
         ]

@@ -10,8 +10,9 @@ from jirt.errors import ModelError, one_of
 from jirt.items.custom import CustomFamily
 from jirt.items.family import Family
 from jirt.items.graded import Graded
+from jirt.latent.presets import Static
 from jirt.latent.traits import Latent, Traits, joined
-from jirt.latent.trajectory import Static, Trajectory
+from jirt.latent.trajectory import Trajectory
 from jirt.model.distributions import checked_priors
 from jirt.model.given import Given
 from jirt.model.loadings import trait_names

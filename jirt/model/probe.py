@@ -3,22 +3,29 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jirt.data.blocks import Block, Layout
-from jirt.errors import ModelError
+from jirt.data.blocks import Block, Layout, Study
+from jirt.data.table import Data
+from jirt.errors import ModelError, counted, listing
+from jirt.latent.path import Own
 from jirt.model.structure import Structure
 from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.batched import slopes_of
 from jirt.numerics.compiled import program
+from jirt.numerics.stepping import MARKS, MOST_STEPS, State
 
+ROUGH, ACCURATE = 1e-4, 1e-8  # tolerances of an ODE's steps
 _USUAL_EFFECT = 0.3  # on a standard trait, of changing a positive parameter by a factor of e
 
 
 class Course(NamedTuple):
     traits: Floats  # [trait, row]
     slopes: Floats  # [parameter, trait, row]: derivatives in each parameter, or in its logarithm if it has log=True
+    spent: Floats | None = None  # [event, mark]: the steps that an ODE took
 
     @property
     def sizes(self) -> Floats:
@@ -27,23 +34,68 @@ class Course(NamedTuple):
         return sizes if np.isfinite(self.traits).all() else np.full(len(sizes), np.nan)
 
 
+Follow = Callable[[Floats], Course]
+
+
+def solved(structure: Structure, own: Own, block: Block, tolerance: Array) -> tuple[Array, State, Array | None]:
+    """The traits, an ODE's states, and the steps that it took. It is solved adaptively, not on the block's mesh."""
+    path, states, spent = structure.path, None, None
+    if block.events:
+        states, spent = jax.vmap(lambda own, events: path.states(own, *events, tolerance), -1, -1)(own, block.events)
+    return jax.vmap(path.along, -1, -1)(own, block.times, states), states, spent
+
+
 @program
-def _trace(structure: Structure, parameters: Float[Array, "parameter subject"], block: Block) -> tuple[Array, Array]:
-    traits: tuple[Array, Array] = slopes_of(lambda p: structure.traits(p, block), parameters)
-    return traits
+def _trace(
+    structure: Structure, parameters: Float[Array, "parameter subject"], weights: Array, block: Block, tolerance: Array
+) -> tuple[Array, Array, Array | None]:
+    each = jnp.broadcast_to(weights[:, None], (len(weights), parameters.shape[1]))
+    (traits, spent), (slopes, _) = slopes_of(
+        lambda p: solved(structure, Own(tuple(p), each, block.covariates), block, tolerance)[::2], parameters
+    )
+    return traits, slopes, spent
 
 
-def follow(structure: Structure, layout: Layout, linear: Floats) -> Course:
-    """Traits at parameters shaped [parameter, subject] or [parameter, 1], given as logarithms where log=True."""
+def natural(structure: Structure, linear: Floats) -> Floats:
+    """From parameters that are logarithms where log=True, shaped [..., parameter, subject]."""
     logs = np.array(structure.logs)[:, None]
-    natural = np.where(logs, np.exp(linear * logs), linear)
-    parts = []
+    return np.where(logs, np.exp(linear * logs), linear)
+
+
+def follow(
+    structure: Structure, study: Study, layout: Layout, linear: Floats, weights: Floats, tolerance: float
+) -> Course:
+    """Traits at parameters shaped [parameter, subject] or [parameter, 1], given as logarithms where log=True."""
+    logs, parameters, parts = np.array(structure.logs)[:, None], natural(structure, linear), []
+    spent = study.events and np.empty((len(study.events.steps.start), len(MARKS)))
     for block, subjects in zip(layout.blocks, layout.subjects, strict=True):
-        own = natural.take(np.resize(subjects, block.times.shape[1]), axis=1, mode="clip")
-        traits, slopes = map(np.asarray, _trace(structure, own, block))
-        parts.append(np.concatenate([traits[None], slopes * np.where(logs, own, 1)[:, None, None]]))
+        own = parameters.take(np.resize(subjects, block.times.shape[1]), axis=1, mode="clip")
+        traits, slopes, steps = _trace(structure, own, weights, block._replace(mesh=None), np.float64(tolerance))
+        parts.append(
+            np.concatenate([np.asarray(traits)[None], np.asarray(slopes) * np.where(logs, own, 1)[:, None, None]])
+        )
+        if study.events and spent is not None:
+            step, place = np.nonzero(
+                np.arange(len(steps := np.asarray(steps)))[:, None] < study.events.counts[subjects]
+            )
+            spent[study.events.firsts[subjects[place]] + step] = steps[step, :, place]
     joined = layout.by_row(parts)
-    return Course(joined[0], joined[1:])
+    return Course(joined[0], joined[1:], spent)
+
+
+def refuse_failure(course: Course, data: Data, where: str) -> None:
+    if (failed := ~np.isfinite(course.traits).all(0)).any():
+        subjects, time = np.unique(data.subject[failed]), data.times[failed].min()
+        who = f"{counted(len(subjects), 'subject')} (first: {listing(map(data.subject_name, subjects[:3].tolist()))})"
+        if course.spent is None:
+            raise ModelError(
+                f"The course is not finite {where} for {who}. Give log=True to parameters that must be positive."
+            )
+        raise ModelError(
+            f"The ODE cannot be solved {where} for {who}, as far as time {time:g}: its state is not finite, or it "
+            f"needs over {MOST_STEPS:,} steps. Check the doses, columns and values; give log=True to parameters "
+            "that must be positive, and stiff=True if some rates are very fast."
+        )
 
 
 class Typical(NamedTuple):
@@ -53,23 +105,25 @@ class Typical(NamedTuple):
     products: Floats  # [parameter, parameter]: the sums over visits of products of the trait's derivatives
 
 
-def typical_parameters(structure: Structure, layout: Layout, times: Floats, known: Floats) -> Typical:
+def typical_parameters(structure: Structure, follow: Follow, data: Data, known: Floats) -> Typical:
     """Fill in the means that are not `known`: zero where that works, and else whichever of 1, a typical time and its
     inverse gives the parameter a usual effect.
     """
-    logs, unknown = np.array(structure.logs), np.isnan(known)
+    logs, unknown, times = np.array(structure.logs), np.isnan(known), data.times
     means = np.where(unknown, 0.0, known)
-    course = follow(structure, layout, means[:, None])
+    course = follow(means[:, None])
     if (unknown & logs).any() or not (course.sizes > 0).all():
         span = float(np.median(np.abs(times[times != 0]))) if times.any() else 1.0
-        means = _searched(lambda means: follow(structure, layout, means[:, None]).sizes, known, logs, span)
-        course = follow(structure, layout, means[:, None])
+        means = _searched(lambda means: follow(means[:, None]).sizes, known, logs, span)
+        course = follow(means[:, None])
     sizes = course.sizes
     if not np.isfinite(sizes).all():
         time = times[np.argmin(np.isfinite(course.traits + course.slopes.sum(0)).all(0))]
         start = ", ".join(
             f"{n} = {v:g}" for n, v in zip(structure.path.names, np.where(logs, np.exp(means), means), strict=True)
         )
+        if course.spent is not None:
+            refuse_failure(course, data, f"at {start} (see init=)")
         raise ModelError(
             f"The course or its derivative is not finite at time {time:g} for {start}. It must be defined at "
             "every visit. If other values would do, give them as in Shared(init=8), and give log=True to parameters "

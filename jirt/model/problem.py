@@ -1,7 +1,7 @@
 """A model joined to data: checked, coded and identified, ready for any estimator."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,20 +12,23 @@ from jirt.errors import ModelError, listing
 from jirt.model.answers import SIZE_GROUPS
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
-from jirt.model.identify import Symmetry, anchor_pins, refuse_too_few_items, visible_sums
-from jirt.model.keys import covered_cuts, resolved
+from jirt.model.identify import Symmetry, anchor_pins, refuse_hidden_occasions, refuse_too_few_items, visible_sums
+from jirt.model.keys import Keyed, covered_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
+from jirt.model.networks import first_weights, trainable
 from jirt.model.pattern import refuse_loose_pattern
 from jirt.model.prior import Prior
-from jirt.model.probe import Typical, typical_parameters
+from jirt.model.probe import ACCURATE, ROUGH, Course, Follow, Typical, follow, typical_parameters
 from jirt.model.space import Space
 from jirt.model.structure import Structure, Values
 from jirt.model.weak import weak_priors
-from jirt.numerics.arrays import AnyArray, Floats, Ints
+from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
+from jirt.numerics.compiled import on_cpu
 
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
+_GPU_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Problem:
     labels: Labels
     study: Study
     rotation: Floats | None = None  # by slot, the slopes that pin an explored model's rotation
+    trained: tuple[Floats, Bools] | None = None  # the networks' values, and which of them are still estimated
+    step_tolerance: float = 0.0  # for which the study's mesh was made
     _layouts: dict[bool, Layout] = field(default_factory=dict)
 
     @property
@@ -67,10 +72,11 @@ class Problem:
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
         if grid is None:
-            grid = next(iter(self._layouts), self.model.traits.is_constant)
+            grid = next(iter(self._layouts), self.encoding.latent.is_constant)
         if grid not in self._layouts:
             sizes = (_GRID_CELLS, _GRID_SUBJECTS) if self.structure.dimensions == 1 else (0, _GRID_SUBJECTS // 2)
-            self._layouts[grid] = lay_out(self.study, *sizes) if grid else lay_out(self.study, _CELLS)
+            cells, subjects = sizes if grid else (_CELLS, 8)
+            self._layouts[grid] = lay_out(self.study, cells if on_cpu() else _GPU_CELLS, subjects)
         return self._layouts[grid]
 
     def in_blocks_of(self, subjects: int) -> "Problem":
@@ -85,6 +91,9 @@ class Problem:
         study, counts = distinct(self.study)
         return lay_out(study, _GRID_CELLS), counts
 
+    def follow(self, linear: Floats, weights: Floats, tolerance: float = ACCURATE) -> Course:
+        return follow(self.structure, self.study, self.layout(), linear, weights, tolerance)
+
     def subjects_at(self, values: Values, z: Floats) -> Floats:
         """[parameter, subject] at standard normal effects `z`, as logarithms where log=True."""
         latent = self.structure.unpack(values.latent)
@@ -94,7 +103,7 @@ class Problem:
 
     def with_data(self, data: Data) -> "Problem":
         """The same coding and labels, on another table."""
-        return replace(self, data=data, study=self.encoding.study(data), _layouts={})
+        return replace(self, data=data, study=self.encoding.study(data), step_tolerance=0.0, _layouts={})
 
     @cached_property
     def fixed(self) -> Floats:
@@ -104,6 +113,18 @@ class Problem:
             if group.family.fixed_slope is not None:
                 group.slopes(labels.item_rows(built_in))[group.loads] = group.family.fixed_slope
         fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
+        for k in self.structure.path.inner:  # a network can shift and stretch its inputs itself
+            if (
+                k not in self.structure.random
+                and np.isnan(fixed[labels.means[k] : labels.means[k] + self.structure.owners.count(k)]).any()
+            ):
+                raise ModelError(
+                    f'"{self.structure.path.names[k]}" acts only through a network, whose weights can stand in for it. '
+                    "Drop it, and give the network any covariates directly."
+                )
+            if k in self.structure.random:
+                slots = [labels.means[k], labels.sds[self.structure.random.index(k)]]
+                fixed[slots] = filled(fixed[slots], np.array([self.structure.logs[k], 1.0]))
         for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
             if (fixed[labels.sds[list(pair)]] == 0).any() and np.isnan(fixed[slot]):
                 fixed[slot] = 0  # what does not vary has no correlation to estimate
@@ -117,11 +138,28 @@ class Problem:
 
     def typical(self, given: Floats) -> Typical:
         """Rough means and units of the trajectory's parameters, keeping the `given` ones."""
-        inits = [np.nan if p.init is None else p.init for p in self.model.traits.parameters]
-        known = np.where(np.isnan(given[self.labels.means]), inits, given[self.labels.means])
-        logs = np.array(self.structure.logs)
+        return typical_parameters(self.structure, self._follower(given), self.data, self._known_means(given))
+
+    def _known_means(self, given: Floats) -> Floats:
+        inits = [np.nan if p.init is None else p.init for p in self.encoding.latent.parameters]
+        known, logs = filled(given[self.labels.means], np.array(inits)), np.array(self.structure.logs)
         known[logs] = np.log(known[logs])
-        return typical_parameters(self.structure, self.layout(), self.study.times, known)
+        return known
+
+    def _follower(self, given: Floats) -> Follow:
+        weights = given[self.labels.weights]
+        weights = filled(weights, self.networks[0]) if np.isnan(weights).any() else weights
+        return partial(self.follow, weights=weights, tolerance=ROUGH)
+
+    @cached_property
+    def networks(self) -> tuple[Floats, Bools]:
+        """Their values, and which of them are estimated."""
+        if self.trained is not None:
+            return self.trained
+        first = first_weights(self.labels, self.layout(), np.nan_to_num(self._known_means(self.fixed)))
+        return filled(self.fixed[self.labels.weights], first), trainable(self.labels) & np.isnan(
+            self.fixed[self.labels.weights]
+        )
 
     def space(self, typical: Typical, weak: bool = False) -> tuple[Space, Prior | None, list[str]]:
         """The space to estimate in, identified by the model's choice of scale; its prior; and what may surprise in it.
@@ -129,7 +167,7 @@ class Problem:
         With `weak`, parameters that have no prior get the weak one.
         """
         labels, notes = self.labels, []
-        symmetry = Symmetry(labels, self.fixed, self.study, self.layout(), typical)
+        symmetry = Symmetry(labels, self.fixed, self.study, follower := self._follower(self.fixed), typical)
         symmetry.refuse_redundancy()
         pinned = filled(self.fixed, symmetry.pins() if self.model.scale == "auto" else anchor_pins(labels))
         labels.check(pinned, 'fixed and scale="anchor"')
@@ -139,8 +177,10 @@ class Problem:
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
         pinned = pinned if self.rotation is None else filled(pinned, self.rotation)
+        if len(labels.weights):
+            pinned[labels.weights] = np.where(self.networks[1], np.nan, self.networks[0])
         if (seen := visible_sums(labels, pinned)) is not None:
-            Symmetry(labels, pinned, self.study, self.layout(), typical, seen).refuse_redundancy()
+            Symmetry(labels, pinned, self.study, follower, typical, seen).refuse_redundancy()
         prior = self._prior(pinned, weak)
         space = Space(labels, pinned, prior.limits if prior else None)
         if isinstance(self.model.loadings, int) and space.is_confined[labels.slopes].any():
@@ -158,6 +198,7 @@ class Problem:
         if not self.needs_rotation:
             unknown = space.estimated & (True if prior is None else ~prior.covered | prior.weak)
             refuse_loose_pattern(labels, pinned, unknown, self.study)
+        refuse_hidden_occasions(labels, space.estimated, self.study)
         refuse_too_few_items(labels, space.estimated & (True if prior is None else ~prior.covered), self.study)
         return space, prior, notes
 
@@ -165,6 +206,11 @@ class Problem:
         labels, priors = self.labels, self.model.priors
         estimated = np.isnan(pinned) & labels.exists
         chosen = {} if isinstance(priors, str) else resolved(priors, labels, estimated)
+        for net, slots in labels.by_network:
+            from numpyro.distributions import Normal
+
+            penalty = Keyed(f"{net.name}.weight", Normal(0.0, net.penalty**-0.5))
+            chosen |= dict.fromkeys(slots[estimated[slots]].tolist(), penalty)
         if not (weak or priors == "weak") or len(chosen) == estimated.sum():
             return Prior(labels, pinned, chosen) if chosen else None
         ready = weak_priors(labels, pinned, self.study, self.typical(self.fixed))
@@ -186,7 +232,7 @@ class Problem:
                 plain = labels.nothing()
                 plain[np.setdiff1d(np.arange(labels.edge, labels.sds[0]), labels.means)] = 0
                 pins = Symmetry(
-                    labels, filled(self.fixed, plain), self.study, self.layout(), self.typical(given)
+                    labels, filled(self.fixed, plain), self.study, self._follower(given), self.typical(given)
                 ).pins()
             given = filled(given, pins)
         if absent := labels.named(np.isnan(given)):

@@ -115,8 +115,8 @@ class Space:
         plain = np.concatenate([latent.coefficients, left[:, 0]])
         partial = np.clip([latent.factor[i, j] / left[i, j] for i, j in self.labels.pairs], -1 + 1e-12, 1 - 1e-12)
         # For a confined correlation this is exact only in the first column, and elsewhere good for a start.
-        placed = position(np.append(plain, partial), self._lower, self._upper)
-        placed[len(plain) :] /= 2
+        placed = position(np.concatenate([plain, partial, latent.occasion, latent.weights]), self._lower, self._upper)
+        placed[len(plain) : len(plain) + len(partial)] /= 2
         return np.concatenate([rows.ravel(), placed, rest])
 
     def _stepped(self, x: Floats) -> tuple[AnyArray, AnyArray, AnyArray]:
@@ -162,14 +162,13 @@ class Space:
             logs = np.isin(np.arange(coefficients.shape[-1]), labels.log_means - labels.edge)
             coefficients = xp.where(logs, xp.exp(xp.where(logs, coefficients, 0)), coefficients)
         correlations = [sum(root[i][k] * root[j][k] for k in range(j + 1)) for i, j in labels.pairs]
-        return xp.concatenate([coefficients, xp.stack([*sds, *correlations], -1)], -1)
+        return xp.concatenate([coefficients, xp.stack([*sds, *correlations], -1), self._last(rest)], -1)
 
     def _latent_parts(self, rest: AnyArray) -> tuple[AnyArray, list[AnyArray], list[list[AnyArray]]]:
         """Coefficients, SDs, and the Cholesky factor of the correlations, built from partial correlations."""
         xp = rest.__array_namespace__()
         count, effects, pins = len(self.structure.owners), len(self.structure.random), self._latent
-        own = slice(count + effects)
-        plain = xp.where(np.isnan(pins[own]), within(rest[..., own], self._lower[own], self._upper[own]), pins[own])
+        plain = self._separate(rest, slice(count + effects))
         zero = 0 * rest[..., 0]
         root = [[zero] * effects for _ in range(effects)]
         slots = iter(range(count + effects, len(pins)))
@@ -192,13 +191,24 @@ class Space:
             row[i] = xp.sqrt(left)
         return plain[..., :count], [plain[..., count + k] for k in range(effects)], root
 
+    def _last(self, rest: AnyArray) -> AnyArray:
+        """SDs from visit to visit, and the networks' values."""
+        own = slice(len(self._latent) - len(self.labels.occasions) - len(self.labels.weights), len(self._latent))
+        return self._separate(rest, own) if own.start < own.stop else rest[..., own]
+
+    def _separate(self, rest: AnyArray, own: slice) -> AnyArray:
+        pins = self._latent[own]
+        return rest.__array_namespace__().where(
+            np.isnan(pins), within(rest[..., own], self._lower[own], self._upper[own]), pins
+        )
+
     def _latent_values(self, rest: AnyArray) -> AnyArray:
         xp = rest.__array_namespace__()
         coefficients, sds, root = self._latent_parts(rest)
         factor = [sd * entry for sd, row in zip(sds, root, strict=True) for entry in row]
         count = self.labels.dimensions
         shifts, scales = rest[..., -2 * count : -count], xp.exp(rest[..., -count:])
-        return xp.concatenate([coefficients, xp.stack(factor, axis=-1), shifts, scales], axis=-1)
+        return xp.concatenate([coefficients, xp.stack(factor, axis=-1), self._last(rest), shifts, scales], axis=-1)
 
 
 def _parts(items: AnyArray, latent: AnyArray) -> tuple[Values, Jacobian]:

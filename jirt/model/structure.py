@@ -1,5 +1,6 @@
 """What compiled programs know of a model: a hashable structure, and parameters as two arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Family
-from jirt.latent.path import Path
-from jirt.numerics.arrays import AnyArray, Bools
+from jirt.latent.path import Own, Path
+from jirt.numerics.arrays import AnyArray, Bools, Floats
 from jirt.numerics.batched import apply
 
 
@@ -91,8 +92,13 @@ class Latent(NamedTuple):
 
     coefficients: AnyArray  # of the means; for a log parameter, of its logarithm's
     factor: AnyArray  # [effect, effect]: the Cholesky factor of the random effects' covariance
+    occasion: AnyArray  # the SD from visit to visit, for each trait that has one
+    weights: AnyArray  # of the networks
     shift: AnyArray  # [trait]
     scale: AnyArray  # [trait]
+
+    def packed(self) -> Floats:
+        return np.concatenate([np.ravel(part) for part in self])
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,7 @@ class Structure:
     pairs: tuple[tuple[int, int], ...]  # the effects that may correlate, the later first
     ranks: tuple[tuple[int, ...], ...]  # for each trait its parameters, first those likeliest to set its level
     specifics: tuple[int, ...]  # the traits whose items all load on one wider trait as well
+    occasions: tuple[int, ...]  # the traits that vary from visit to visit
 
     @property
     def dimensions(self) -> int:
@@ -130,10 +137,22 @@ class Structure:
         """For each parameter, the first trait that it moves."""
         return [traits[0] for traits in self.path.moves]
 
+    @property
+    def is_apart(self) -> bool:
+        """Whether each item sees one trait, so that a visit's likelihood is a product over the traits."""
+        return not any(group.is_crossed for group in self.groups)
+
     def unpack(self, latent: AnyArray) -> Latent:
         count, effects, tail = len(self.owners), len(self.random), self.tail
-        factor = latent[count:-tail].reshape(effects, effects, *latent.shape[1:])
-        return Latent(latent[:count], factor, latent[-tail : -tail // 2], latent[-tail // 2 :])
+        factor, rest = latent[count : count + effects**2], latent[count + effects**2 : -tail]
+        return Latent(
+            latent[:count],
+            factor.reshape(effects, effects, *latent.shape[1:]),
+            rest[: len(self.occasions)],
+            rest[len(self.occasions) :],
+            latent[-tail : -tail // 2],
+            latent[-tail // 2 :],
+        )
 
     def means(self, coefficients: AnyArray, design: AnyArray) -> list[AnyArray]:
         """Each parameter's mean for each subject, or its logarithm's. Both arguments end in a subject axis."""
@@ -142,15 +161,20 @@ class Structure:
 
     def parameters(
         self, latent: Latent, design: Float[Array, "coefficient subject"], z: Float[Array, "effect subject"]
-    ) -> Float[Array, "parameter subject"]:
+    ) -> tuple[Float[Array, " subject"], ...]:
         """Each subject's parameters, on the natural scale, at standard normal effects `z`."""
         effects, rows = apply(latent.factor, z), []
         for k, mean in enumerate(self.means(latent.coefficients, design)):
             row = mean + effects[self.random.index(k)] if k in self.random else mean
             rows.append(jnp.exp(row) if self.logs[k] else row)
-        return jnp.stack(rows)
+        return tuple(rows)
 
     def traits(
-        self, parameters: Float[Array, "parameter subject"], block: Block
+        self, parameters: Sequence[Array], weights: Float[Array, "value subject"], block: Block
     ) -> Float[Array, "trait visit subject"]:
-        return jax.vmap(lambda *subject: self.path(*subject).T, -1, -1)(parameters, block.times, block.covariates)
+        """An ODE is solved on the block's mesh."""
+        own = Own(tuple(parameters), weights, block.covariates)
+        states = block.mesh and jax.vmap(lambda own, mesh: self.path.states(own, *mesh, None)[0], -1, -1)(
+            own, block.mesh
+        )
+        return jax.vmap(self.path.along, -1, -1)(own, block.times, states)

@@ -50,6 +50,8 @@ def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) 
             give(slot, dist.Normal(_rounded(mean), _rounded(widths[k] * room)))
     for slot, k in zip(labels.sds, structure.random, strict=True):
         give(slot, dist.HalfNormal(_rounded(widths[k])))
+    for slot, trait in zip(labels.occasions, structure.occasions, strict=True):
+        give(slot, dist.HalfNormal(_rounded(_WIDE * spreads[trait])))
     correlation = Keyed("corr", _within_limits(ItemParameter(lower=-1, upper=1), dist, 1), weak=True)
     priors |= dict.fromkeys(labels.correlations.tolist(), correlation)
 

@@ -42,6 +42,11 @@ def solve(root: Matrices, vector: Vectors) -> Vectors:
     return apply(root, apply(root.swapaxes(0, 1), vector))
 
 
+def positive_pivot(pivot: Array) -> Array:
+    """Leaves those of a clearly positive definite matrix alone."""
+    return jnp.where(pivot > 1e-3, pivot, 1 - pivot)
+
+
 def inverse_root(matrix: Matrices, pivot: Callable[[Array], Array] = lambda p: p) -> Matrices:
     """The upper triangular R with R R' the inverse of `matrix`; NaN unless it is positive definite.
 
@@ -49,7 +54,7 @@ def inverse_root(matrix: Matrices, pivot: Callable[[Array], Array] = lambda p: p
     """
     size = len(matrix)
     if size > _UNROLLED:
-        return _by_columns(matrix, pivot)
+        return _by_columns(matrix.reshape(size, size, -1), pivot).reshape(matrix.shape)
     lower: dict[tuple[int, int], Array] = {}
     root: dict[tuple[int, int], Array] = {}
     for i in range(size):

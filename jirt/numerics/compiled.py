@@ -25,6 +25,10 @@ def program(function: Callable[..., T]) -> Callable[..., T]:
     return run
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def to_device(tree: T, small: int = 1 << 16) -> T:
     """Small arrays stay where they are: passing them to each call costs less than placing them."""
     with jax.enable_x64():

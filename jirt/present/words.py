@@ -13,6 +13,7 @@ from jirt.inference.scoring import STEEPEST
 from jirt.inference.uncertainty import bounds
 from jirt.likelihood.accuracy import Settled
 from jirt.likelihood.ladder import tolerance
+from jirt.likelihood.mesh import allowed_error
 from jirt.model.distributions import describe
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
@@ -27,7 +28,12 @@ def sizes(problem: Problem) -> str:
         *visits,
         (problem.counts.sum(), "answer"),
     ]
-    return ", ".join(counted(*part) for part in parts)
+    said, dosing = ", ".join(counted(*part) for part in parts), problem.data.dosing
+    if problem.study.events is None or isinstance(dosing, str):
+        return said
+    if dosing is None:
+        return f"{said}; no doses"
+    return f"{said}; {counted(len(dosing.time), 'dose')} to {counted(len(np.unique(dosing.subject)), 'subject')}"
 
 
 def items(problem: Problem) -> str:
@@ -38,27 +44,27 @@ def items(problem: Problem) -> str:
 
 
 def trait(problem: Problem) -> str:
-    labels, structure, trajectories = problem.labels, problem.structure, problem.model.traits.trajectories
+    labels, structure, trajectories = problem.labels, problem.structure, problem.encoding.latent.trajectories
     random = [structure.path.names[k] for k in structure.random]
     every = len(random) * (len(random) - 1) // 2
     relation = "independent" if not labels.pairs else "correlated" if len(labels.pairs) == every else "some correlated"
     courses = [trajectory.describe() for trajectory in trajectories]
+    varying = f" in {listing(labels.traits[k] for k in structure.occasions)}" if labels.traits else ""
+    end = f" ({relation})" * bool(every) + f"; variation from visit to visit{varying}" * bool(structure.occasions)
     if not labels.traits:
-        return f"{courses[0]}; random effects on {', '.join(random)}" + f" ({relation})" * bool(every)
+        return f"{courses[0]}; random effects on {', '.join(random)}{end}"
     is_alike, said = len(set(courses)) == 1, []
     for k, (name, size) in enumerate(zip(labels.traits, labels.loads.sum(0), strict=True)):
         course = "" if is_alike else f": {courses[k]}"
         said.append(f"{name} ({counted(size, 'item')}{', specific' * (k in structure.specifics)}{course})")
     if isinstance(problem.model.loadings, int):
         said = [f"{len(said)} explored" + ", with an oblimin rotation" * (problem.rotation is not None)]
-    return (
-        f"{', '.join(said)}; {f'{courses[0]}; ' * is_alike}{counted(len(random), 'random effect')}"
-        + f" ({relation})" * bool(every)
-    )
+    return f"{', '.join(said)}; {f'{courses[0]}; ' * is_alike}{counted(len(random), 'random effect')}{end}"
 
 
 def constraints(problem: Problem, space: Space) -> str:
     labels, held = problem.labels, ~np.isnan(space.pinned)
+    held[labels.weights] = False
 
     def values(chosen: Bools) -> str:
         return listing((f"{name} = {space.pinned[labels.slots[name]]:g}" for name in labels.named(chosen)), 4)
@@ -67,7 +73,7 @@ def constraints(problem: Problem, space: Space) -> str:
     parts = [
         (held & np.isnan(problem.fixed) & ~turned, f' (scale "{problem.model.scale}")'),
         (turned, " (rotation)"),
-        (~np.isnan(problem.fixed), ""),
+        (held & ~np.isnan(problem.fixed), ""),
     ]
     return "; ".join(values(chosen) + why for chosen, why in parts if chosen.any())
 
@@ -92,6 +98,27 @@ def integration(estimate: Estimate) -> str:
         f"{rule}; refining moved no estimate by more than {rounded_up(estimate.move)} SE, "
         f"and the log-likelihood{finer} is within {rounded_up(final.error)}"
     )
+
+
+def solver(estimate: Estimate) -> str:
+    if (mesh := estimate.point.objective.problem.study.mesh) is None:
+        return ""
+    return f"up to {counted(mesh.counts.max(), 'step')} a subject; their error in the log-likelihood is {_within(estimate.step_error)}"
+
+
+def coarse_steps(problem: Problem, error: float) -> list[str]:
+    return (
+        [
+            f"The ODE's steps could not be made fine enough: their error in the log-likelihood is {_within(error)}. "
+            "Look for rates that jump at times other than doses and visits, or pass stiff=True."
+        ]
+        if error and error > allowed_error(problem)
+        else []
+    )
+
+
+def _within(error: float) -> str:
+    return f"within {rounded_up(error)}" if math.isfinite(error) else "unknown"
 
 
 def rounded_up(error: float) -> str:
@@ -136,7 +163,7 @@ def failures(estimate: Estimate) -> list[str]:
             else "no finer rule could be computed"
         )
         said.append(f"The estimates may depend on the integration rule: {moved}. Try fewer random effects.")
-    return said
+    return said + coarse_steps(point.objective.problem, estimate.step_error)
 
 
 def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
@@ -157,6 +184,7 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
         (np.flatnonzero(space.is_confined), "The data pull it to the end of its prior's support."),
         *((slots, one.at_limit) for one, slots in labels.declared if one.role == "shape"),
         (labels.sds, "An SD near 0 suggests Shared(); a huge one, that an item with a fixed slope has no noise."),
+        (labels.occasions, "The trait does not vary from visit to visit: occasion=False is enough."),
         (labels.correlations, "The random effects' covariance matrix is singular: try one effect or trait fewer."),
         (labels.log_means, "The data pull it towards 0 or infinity. With log=True it cannot be negative."),
         (np.arange(labels.edge), "Too few answers fall in some categories."),

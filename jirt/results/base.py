@@ -54,12 +54,12 @@ class Result(ABC):
 
     @property
     def params(self) -> "pd.Series[float]":
-        """Every parameter by label, fixed ones included: the estimates, or the means of the draws."""
+        """Every parameter by label, fixed ones and networks' weights included: the estimates, or the means of the draws."""
         return self._series(self._values)
 
     @property
     def item_params(self) -> "pd.Series[float]":
-        return self.params[self._labels.shown < self._labels.edge]
+        return self.params[self._labels.every < self._labels.edge]
 
     def icc(
         self,
@@ -145,7 +145,8 @@ class Result(ABC):
         return self._values
 
     def _series(self, values: Floats) -> "pd.Series[float]":
-        params = pd.Series(values[self._labels.shown], self._index(), name="estimate")
+        index = pd.Index(self._labels.slots, name="parameter")
+        params = pd.Series(values[self._labels.every], index, name="estimate")
         params.attrs = coding_attrs(self._labels.items, self._labels.levels)
         return params
 

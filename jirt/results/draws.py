@@ -14,6 +14,7 @@ from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
+from jirt.likelihood.conditional import Subjects
 from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem, values_of
@@ -62,7 +63,7 @@ class Draws(Result):
         return random, random.choice(numbers, replicates, replace=False)
 
     def _replicated(
-        self, design: Any, numbers: Ints, subjects: Iterable[Floats | None], random: np.random.Generator
+        self, design: Any, numbers: Ints, subjects: Iterable[Subjects | None], random: np.random.Generator
     ) -> list[Data]:
         if isinstance(design, pd.DataFrame) and self.data.id and {*self.data.visit_keys()} <= {*design}:
             design = read(design, id=list(self.data.id), time=self.data.time, items=[])

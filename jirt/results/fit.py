@@ -17,6 +17,7 @@ from jirt.inference.estimate import Estimate
 from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, uncertainty
 from jirt.items.family import Form
 from jirt.likelihood.accuracy import accurate_marginal
+from jirt.likelihood.mesh import accurately_meshed
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Bools, Floats
 from jirt.present import words
@@ -101,7 +102,7 @@ class Fit(Result):
         at = self._derived(function, values[None]).iloc[0]
         steps = 1e-4 * np.where(self._unknown, np.abs(values) + 1e-300, np.sqrt(covariance.variances()))
         slopes = np.zeros((len(values), len(at)))
-        for slot in np.flatnonzero(self._space.estimated & (steps > 0)):
+        for slot in np.intersect1d(np.flatnonzero(self._space.estimated & (steps > 0)), self._labels.shown):
             moved = values + np.outer([-1, 1], steps * (np.arange(len(values)) == slot))
             slopes[slot] = np.diff(self._derived(function, moved), axis=0)[0] / (2 * steps[slot])
         errors = np.where(slopes[self._unknown].any(0), np.nan, np.sqrt(covariance.along(slopes)))
@@ -138,6 +139,7 @@ class Fit(Result):
             ("Log-likelihood", f"{self.loglik:.4f} ({criteria}{counted(self.n_parameters, 'free parameter')})"),
             ("Log prior", f"{self.logprior:.4f}" * (self._prior is not None)),
             ("Integration", self.integration),
+            ("ODE solver", words.solver(self._estimate)),
             ("Standard errors", curvature if se == "information" else "sandwich"),
         ]
         title = f"jirt fit{' (MAP)' * (self._prior is not None)}: {'converged' if self.converged else 'NOT CONVERGED'}"
@@ -191,7 +193,8 @@ class Fit(Result):
         if data is None and self._estimate.move is not None and math.isfinite(final.error):
             return self._problem, mixed([final.marginal])
         problem = self._problem if data is None else with_new_data(self._problem, data)
+        problem, error = (problem, 0.0) if data is None else accurately_meshed(problem, final.marginal.values)
         settled = accurate_marginal(problem, final.marginal.values)
-        for message in words.inaccuracy(problem, settled):
+        for message in words.inaccuracy(problem, settled) + words.coarse_steps(problem, error):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return problem, mixed([settled.marginal])

@@ -11,7 +11,6 @@ from jirt.analysis.scores import Moments, effect_table, marginals_at, mixed, tra
 from jirt.data.source import as_list, matching
 from jirt.data.table import Data
 from jirt.errors import ModelError, one_of
-from jirt.model.probe import follow
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Floats
 from jirt.present import arviz_bridge, sampling_words, words
@@ -20,7 +19,7 @@ from jirt.present.progress import progress_line
 from jirt.present.tables import draw_tables
 from jirt.results.draws import Draws
 from jirt.sampling.diagnostics import Mixing, mixing
-from jirt.sampling.effects import subject_parameters, with_effects
+from jirt.sampling.effects import subjects_of_draws, with_effects
 from jirt.sampling.run import Sample
 
 Names = str | Sequence[str] | None
@@ -62,10 +61,10 @@ class Posterior(Draws):
         """A row for each draw, joint with that row of `draws()`, and a column for each row of `scores()`, under
         each trait's name if they have names.
         """
-        problem, numbers = self._problem, with_effects(self._sample)
+        numbers = with_effects(self._sample)
         traits = np.empty((len(numbers), self._labels.dimensions * len(self.data.subject)))
-        for row, own in zip(traits, subject_parameters(self._sample, numbers), strict=True):
-            row[:] = follow(problem.structure, problem.layout(), own).traits.ravel()
+        for row, own in zip(traits, subjects_of_draws(self._sample, numbers), strict=True):
+            row[:] = own.traits.ravel()
         names, rows = self._labels.traits, self.data.visits.index
         columns = pd.MultiIndex.from_product([names, rows], names=["trait", rows.name]) if names else rows
         return pd.DataFrame(traits, self._draw_index()[numbers], columns, copy=False)
@@ -79,7 +78,7 @@ class Posterior(Draws):
         if design is not None:
             raise ModelError('subjects="same" repeats the data\'s own visits. Leave design out, or use subjects="new".')
         random, numbers = self._chosen(with_effects(self._sample), replicates, seed)
-        return self._replicated(self.data, numbers, subject_parameters(self._sample, numbers), random)
+        return self._replicated(self.data, numbers, subjects_of_draws(self._sample, numbers), random)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The free parameters and the sampler's statistics. The log-likelihood is each subject's, with their random

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
-from jirt.likelihood.conditional import log_joint, spread
 from jirt.likelihood.grid import SharedNodes, logliks_on_grid
 from jirt.likelihood.reduce import sum_blocks
 from jirt.model.prior import Densities, Prior, log_density
@@ -18,7 +17,7 @@ from jirt.model.structure import Values
 from jirt.numerics.arrays import AnyArray, Ints
 from jirt.sampling.metric import Whitening
 from jirt.sampling.straight import Straight
-from jirt.sampling.transport import Quadratic, transported
+from jirt.sampling.transport import Quadratic, joint_at_errors
 
 
 class Shape:
@@ -60,24 +59,25 @@ def log_posterior(shape: Shape, target: Target, position: Float[Array, " dimensi
         return log_prior + sum(sum_blocks(integrated, values, None, stack) for stack in target.stacks)
 
     def with_effects(shared: tuple[Values, Array], errors: Array, fixed: tuple[Block, Quadratic]) -> Array:
-        (values, u), block, structure = shared, fixed[0], shape.structure
-        z, log_volume = transported(structure, structure.unpack(values.latent), u, *fixed, errors)
-        params = spread(structure, values, block)
-        # Fused with the arithmetic, the look-up of each answer's cut-offs would stop it being vectorised.
-        params = params._replace(terms=jax.lax.optimization_barrier(params.terms))
-        return log_joint(structure, params, block, z)[0].sum() + log_volume
+        return joint_at_errors(shape.structure, *shared, *fixed, errors)[0]
 
-    pairs = zip(by_stack(target, position[len(shape.free) :]), target.stacks, strict=True)
+    pairs = zip(by_stack(shape, target, position[len(shape.free) :]), target.stacks, strict=True)
     return log_prior + sum(
         sum_blocks(with_effects, (values, u - target.mode), errors, stack) for errors, stack in pairs
     )
 
 
-def by_stack(target: Target, errors: AnyArray) -> list[AnyArray]:
-    """Each is [block, effect, subject]."""
-    shapes = [quadratic.pull.shape for _, quadratic in target.stacks]
+def error_shapes(shape: Shape, target: Target) -> list[tuple[int, int, int]]:
+    """For each stack, [block, effect, subject]."""
+    effects, occasions = len(shape.structure.random), len(shape.structure.occasions)
+    sizes = (blocks.times.shape for blocks, _ in target.stacks)
+    return [(count, effects + occasions * visits, subjects) for count, visits, subjects in sizes]
+
+
+def by_stack(shape: Shape, target: Target, errors: AnyArray) -> list[AnyArray]:
+    shapes = error_shapes(shape, target)
     ends = np.cumsum([0, *map(np.prod, shapes)])
-    return [errors[start:stop].reshape(shape) for start, stop, shape in zip(ends, ends[1:], shapes, strict=False)]
+    return [errors[start:stop].reshape(own) for start, stop, own in zip(ends, ends[1:], shapes, strict=False)]
 
 
 def _values_and_prior(shape: Shape, target: Target, u: Array) -> tuple[Values, Array]:

@@ -8,15 +8,16 @@ import numpy as np
 from jaxtyping import Array
 
 from jirt.data.blocks import Block
+from jirt.likelihood.conditional import Subjects
 from jirt.likelihood.grid import effects_on_grid
 from jirt.likelihood.marginal import shared_nodes
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.model.structure import Structure, Values
-from jirt.numerics.arrays import Floats, Ints
+from jirt.numerics.arrays import Ints
 from jirt.numerics.compiled import program
 from jirt.sampling.density import by_stack
 from jirt.sampling.run import Sample
-from jirt.sampling.transport import Quadratic, transported
+from jirt.sampling.transport import Quadratic, joint_at_errors
 
 _on_grid = program(effects_on_grid)
 
@@ -27,8 +28,7 @@ def with_effects(sample: Sample) -> Ints:
     return np.arange(chains * draws).reshape(chains, draws)[:, :: sample.thinning].ravel()
 
 
-def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
-    """[parameter, subject] at each of these draws, as logarithms where log=True."""
+def subjects_of_draws(sample: Sample, numbers: Ints) -> Iterator[Subjects]:
     problem, shape, target = sample.mode.point.objective.problem, sample.shape, sample.target
     structure, layout = problem.structure, problem.layout(grid=sample.grid is not None)
     for number in numbers.tolist():
@@ -36,9 +36,11 @@ def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
         u = sample.u[chain, draw]
         values = shape.space.values(shape.straight(u, target.knees))
         if sample.grid is None:
-            errors = by_stack(target, sample.errors[chain, draw // sample.thinning].astype(float))
+            errors = by_stack(shape, target, sample.errors[chain, draw // sample.thinning].astype(float))
             stacks = zip(errors, target.stacks, strict=True)
-            parts = [z for part in stacks for z in np.asarray(_sampled(structure, values, u - target.mode, *part))]
+            parts = [_sampled(structure, values, u - target.mode, *part) for part in stacks]
+            parameters, traits = ([own for part in parts for own in np.asarray(part[k])] for k in (0, 1))
+            yield Subjects(layout.by_subject(parameters), layout.by_row(traits))
         else:
             nodes = shared_nodes(problem, replace(sample.grid, nodes=2 * sample.grid.nodes))
             random = np.random.default_rng([sample.plan.seed, number])
@@ -47,13 +49,14 @@ def subject_parameters(sample: Sample, numbers: Ints) -> Iterator[Floats]:
             parts = reduce_blocks(
                 lambda *block, given=given: (None, _on_grid(*given, *block)), layout.blocks, uniforms
             )[1]
-        yield problem.subjects_at(values, layout.by_subject(parts))
+            levels = problem.subjects_at(values, layout.by_subject(parts))
+            yield Subjects(levels, levels[:, problem.study.subject])
 
 
 @program
-def _sampled(structure: Structure, values: Values, u: Array, errors: Array, stack: tuple[Block, Quadratic]) -> Array:
-    def of_block(errors: Array, block: tuple[Block, Quadratic]) -> Array:
-        return transported(structure, structure.unpack(values.latent), u, *block, errors)[0]
+def _sampled(structure: Structure, values: Values, u: Array, errors: Array, stack: tuple[Block, Quadratic]) -> Subjects:
+    def of_block(errors: Array, block: tuple[Block, Quadratic]) -> Subjects:
+        return joint_at_errors(structure, values, u, *block, errors)[1]
 
     with jax.numpy_rank_promotion("allow"):
         return jax.vmap(of_block)(errors, stack)

@@ -1,5 +1,6 @@
 """Warm-up and sampling."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from jirt.likelihood.rules import Grid
 from jirt.numerics.arrays import Floats
 from jirt.numerics.threads import one_blas_thread
 from jirt.sampling.chains import ROUND, Chain, Stretch, Trace, advance, evaluate, stretch_length
-from jirt.sampling.density import Shape, Target
+from jirt.sampling.density import Shape, Target, error_shapes
 from jirt.sampling.setup import LARGEST_GRID, Setup
 
 # Of the log density across draws. It moves no posterior mean by more than this share of its SD.
@@ -71,7 +72,7 @@ class _Run:
         self._metric, self._target = setup.metric, setup.target(setup.metric, grid)
         self._problem = setup.problem
         self._size, self._done = len(setup.shape.free), 0
-        self._dimension = self._size + (0 if grid else sum(part.pull.size for _, part in self._target.stacks))
+        self._dimension = self._size + (0 if grid else sum(map(math.prod, error_shapes(setup.shape, self._target))))
         self._stretch = stretch_length(self._dimension, setup.problem.study.answers.size)
         random = np.random.default_rng(plan.seed)
         steps, seeds = np.full(plan.chains, 0.3 * self._dimension**-0.25), random.integers(2**62, size=plan.chains)

@@ -36,7 +36,8 @@ class Straight:
         self._first, self._gaps = stretched & (column == 1), stretched & (column > 1)
         self._pinched = own[:, column == 1] & stretched.any(1, keepdims=True)
         self._sds = np.zeros(len(space.free), bool)
-        self._sds[labels.sds] = (space.free[: -labels.tail] & np.isinf(space.limits.upper))[labels.sds]
+        sds = np.append(labels.sds, labels.occasions)
+        self._sds[sds] = (space.free[: -labels.tail] & np.isinf(space.limits.upper))[sds]
         self._sds = self._sds[labels.edge :]
 
     def __call__(self, u: AnyArray, knees: AnyArray) -> AnyArray:

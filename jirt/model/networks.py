@@ -1,0 +1,64 @@
+"""Networks before training: their inputs and outputs are given units from the study's own visits."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jirt.data.blocks import Block, Layout
+from jirt.latent.path import Own
+from jirt.model.labels import Labels
+from jirt.model.probe import ROUGH, natural, solved
+from jirt.model.structure import Structure
+from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.batched import slopes_of
+from jirt.numerics.compiled import program
+
+
+def trainable(labels: Labels) -> Bools:
+    """Among the networks' values, the weights proper."""
+    return np.concatenate([np.arange(net.size) >= 2 * net.ends for net, _ in labels.by_network])
+
+
+def first_weights(labels: Labels, layout: Layout, means: Floats) -> Floats:
+    """With the networks silent and subjects spread round the `means`, each input is standardised, and each output gets
+    the unit that moves the trait by about 1.
+    """
+    structure, nets, random = labels.structure, labels.structure.path.networks, np.random.default_rng(0)
+    silent = np.concatenate([np.repeat([0.0, 1, 0], [net.ends, net.ends, len(net.first)]) for net in nets])
+    outputs = (
+        np.concatenate([slots[len(net.inputs) : net.ends] for net, slots in labels.by_network]) - labels.weights[0]
+    )
+    spreads = np.isin(range(len(means)), structure.random) * np.where(structure.logs, 0.3, 1)
+    inputs, effects = [], []
+    for block, rows in list(zip(layout.blocks, layout.rows, strict=True))[:: -(-len(layout.blocks) // 8)]:
+        linear = means[:, None] + spreads[:, None] * random.normal(size=(len(means), rows.shape[1]))
+        calls, slopes = _probed(structure, natural(structure, linear), silent, outputs, block._replace(mesh=None))
+        inputs.append([np.asarray(own)[..., rows >= 0] for own in calls])
+        effects.append(np.asarray(slopes)[..., rows >= 0])
+    sizes, values = np.sqrt((np.nan_to_num(np.concatenate(effects, -1)) ** 2).mean(-1).max(1)), []
+    for net, parts in zip(nets, zip(*inputs, strict=True), strict=True):
+        seen, (own, sizes) = np.nan_to_num(np.concatenate(parts, -1)), np.split(sizes, [net.outputs])
+        centres, sds = seen.mean((0, 2)), seen.std((0, 2))
+        units = np.where(sds > 1e-9 * np.abs(centres), sds, np.where(centres == 0, 1, np.abs(centres)))
+        values += [centres, 0 * own, units, 1 / np.where(own > 1e-12, own, 1), net.first]
+    return np.concatenate(values)
+
+
+@program
+def _probed(
+    structure: Structure, parameters: Array, weights: Array, outputs: Array, block: Block
+) -> tuple[list[Array], Array]:
+    """The networks' inputs, and the traits' derivatives in a constant that is added to each output."""
+
+    def at(added: Array) -> tuple[Array, list[Array]]:
+        own = Own(
+            tuple(parameters),
+            jnp.tile(weights.at[outputs].set(added)[:, None], (1, len(parameters.T))),
+            block.covariates,
+        )
+        traits, states, _ = solved(structure, own, block, jnp.asarray(ROUGH))
+        return traits, jax.vmap(structure.path.inputs, -1, -1)(own, block.times, states)
+
+    (_, inputs), (slopes, _) = slopes_of(at, jnp.zeros(len(outputs)))
+    return inputs, slopes
