@@ -18,6 +18,7 @@ from jirt.numerics.compiled import program
 
 Kind = Literal["category", "cumulative", "mean", "score", "item", "test", "sem"]
 _CELLS = 1 << 22  # probabilities in memory at once
+_TABULATED = 1025
 
 
 class Beliefs(NamedTuple):
@@ -26,6 +27,7 @@ class Beliefs(NamedTuple):
     draws: Values
     estimate: Values | None  # without one, a curve is the mean over the draws
     unknown: Bools  # by item: its draws do not show its uncertainty
+    is_course_unknown: bool = False  # nor do those of the trajectory
 
 
 class Cut(NamedTuple):
@@ -88,6 +90,22 @@ def curve_table(
     return table.reset_index(drop=True)
 
 
+def mean_answers(problem: Problem, values: Values, items: Ints, predictors: Floats) -> Floats:
+    """At very many predictors, shaped [item, point], by interpolation."""
+    labels, rows, reach = problem.labels, values.items.copy(), np.abs(predictors).max(1) + 1e-9
+    rows[:, : labels.dimensions] = 0
+    rows[items, labels.leads[items] % labels.width] = reach
+    plain, grid = np.repeat([0.0, 1.0], labels.dimensions), np.linspace(-1, 1, _TABULATED)
+    cut = Cut(0, np.tile(grid, (labels.dimensions, 1)))
+    table = np.concatenate([part[0] for part in _curves(problem, "mean", items, cut, as_draws([Values(rows, plain)]))])
+    means = np.empty_like(predictors)
+    for mean, own, row, width in zip(means, table, predictors, reach, strict=True):
+        place = (row / width + 1) * (_TABULATED - 1) / 2
+        below = place.astype(int).clip(max=_TABULATED - 2)
+        mean[:] = own[below] + (place - below) * np.diff(own)[below]
+    return means
+
+
 def as_draws(values: Sequence[Values]) -> Values:
     return Values(*map(np.stack, zip(*values, strict=True)))
 
@@ -115,7 +133,7 @@ def _curves(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) 
             padded = np.resize(chosen, size)
             exists = np.arange(group.categories) < labels.categories[padded, None]
             points = np.zeros(exists.shape)
-            points[exists] = np.concatenate([_points(labels.levels[j]) for j in padded])
+            points[exists] = np.concatenate([points_of(labels.levels[j]) for j in padded])
             setting, known = (group, kind in ("category", "cumulative")), (labels.categories[padded], points, cut)
             parts = _tabulated(setting, draws.items[:, padded], draws.latent, *known)
             answers, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
@@ -131,7 +149,7 @@ def _curves(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) 
         yield total
 
 
-def _points(levels: Sequence[object]) -> Floats:
+def points_of(levels: Sequence[object]) -> Floats:
     """The user's own codes, rising even for a reversed item; text counts from 0."""
     is_text = any(isinstance(level, str) for level in levels)
     return np.arange(len(levels), dtype=float) if is_text else np.sort(np.array(levels, float))

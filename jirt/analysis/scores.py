@@ -74,7 +74,9 @@ def trait_table(problem: Problem, moments: Moments) -> pd.DataFrame:
 
 def effect_table(problem: Problem, posteriors: Moments) -> pd.DataFrame:
     moments, names = posteriors.parameters, problem.structure.path.names
-    columns = {names[k] + end: moments[m, k] for k in problem.structure.random for m, end in enumerate(["", "_se"])}
+    columns = {
+        names[k] + end: moments[m, k] for k in sorted(problem.structure.random) for m, end in enumerate(["", "_se"])
+    }
     return beside(problem.data.subject_keys(), columns)
 
 

@@ -61,7 +61,7 @@ def answered(problem: Problem, values: Values, random: np.random.Generator, subj
     parameters, traits, _ = subjects or new_subjects(problem, values, random)
     drawn = [row for g in structure.groups for row in g.family.draw(g.params(items), g.slopes(items) @ traits, random)]
     codes, levels = zip(*(_coded(problem, j, drawn[j]) for j in encoding.table_order), strict=True)
-    effects = {structure.path.names[k]: parameters[k] for k in structure.random}
+    effects = {structure.path.names[k]: parameters[k] for k in sorted(structure.random)}
     return replace(
         problem.data,
         items=tuple(encoding.items[j] for j in encoding.table_order),

@@ -14,7 +14,7 @@ from jirt.data.doses import Doses, Dosing
 from jirt.data.heat_map import Correlations
 from jirt.data.source import Names, matching, row_name
 from jirt.errors import DataError, counted, listing, suggestion
-from jirt.numerics.arrays import Floats, Ints
+from jirt.numerics.arrays import Bools, Floats, Ints
 
 
 class InputRows(NamedTuple):
@@ -161,7 +161,9 @@ class Data:
             )
         if not wanted:
             raise DataError("No ids were given. A subset needs at least one subject.")
-        subjects = index.isin(wanted)
+        return self.of_subjects(index.isin(wanted))
+
+    def of_subjects(self, subjects: Bools) -> "Data":
         rows = subjects[self.subject]
         origin, places = self.input_rows, np.where(subjects, subjects.cumsum() - 1, -1)
         return replace(

@@ -12,6 +12,7 @@ from jirt.inference.direction import doubtful_traits, mirrored
 from jirt.inference.explore import first_pins, rotated
 from jirt.inference.objective import Evaluation, Objective, Progress
 from jirt.inference.start import starting_point
+from jirt.inference.train import Training, train
 from jirt.likelihood.accuracy import Settled, compared, settle
 from jirt.likelihood.ladder import checking_rule, chosen_rule, finer_rule, first_rule, pass_cost
 from jirt.likelihood.marginal import finite
@@ -38,6 +39,8 @@ class Estimate:
     move: float | None  # the most that the last refinement moved an estimate; None if the user chose the rule
     start: Floats | None = None
     notes: tuple[str, ...] = ()
+    sufficient: Rule | None = None  # a coarser rule that gave the same estimates
+    training: Training | None = None
     step_error: float = 0.0  # of the log-likelihood, from an ODE's solver
 
 
@@ -50,7 +53,14 @@ def estimate(
     start = problem.labels.vector(init, "init")
     problem.labels.check(problem.fixed, "fixed")
     problem.labels.check(start, "init")
-    typical = problem.typical(filled(problem.fixed, start))
+    typical, training = problem.typical(filled(problem.fixed, start)), None
+    directions = np.ones(problem.labels.dimensions)
+    if len(weights := problem.labels.weights) and (is_free := problem.networks[1]).any():
+        first = filled(filled(problem.fixed, start)[weights], problem.networks[0])
+        problem = replace(problem, trained=(first, is_free))
+        space, prior, _ = problem.space(typical, weak=for_sampling)
+        x = starting_point(problem, space, start, typical, directions)
+        problem, start, training = train(Objective(problem, space, prior, progress), x)
 
     def searcher(problem: Problem, start: Floats) -> Callable[[Floats], Estimate]:
         space, prior, notes = problem.space(typical, weak=for_sampling)
@@ -60,11 +70,12 @@ def estimate(
 
         def from_start(directions: Floats) -> Estimate:
             x = starting_point(problem, space, start, typical, directions)
-            return replace(_solved_and_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes))
+            return replace(
+                _solved_and_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes), training=training
+            )
 
         return from_start
 
-    directions = np.ones(problem.labels.dimensions)
     if problem.needs_rotation:
         pins, values = rotated(searcher(replace(problem, rotation=first_pins(problem)), start)(directions).point)
         return searcher(replace(problem, rotation=pins), values)(directions)
@@ -146,7 +157,7 @@ class _Search:
     def refine(self, point: Evaluation) -> Estimate:
         """Maximise, and go on to finer rules until one leaves the estimates where they are."""
         problem, objective = self._problem, point.objective
-        final, move = Settled(point.marginal, math.inf), math.inf
+        final, move, sufficient = Settled(point.marginal, math.inf), math.inf, None
         while (checking := checking_rule(problem, point.marginal)) is not None:
             on_grid = isinstance(checking, Grid)
             outcome = self.climb(point, self.tolerance if on_grid else max(0.1 * LARGEST_MOVE**2, self.tolerance))
@@ -164,11 +175,13 @@ class _Search:
             if outcome.failure and final.error < 1e-3:  # the rule is not to blame
                 return Estimate(*outcome, final, 0.0)
             if move <= LARGEST_MOVE and point.marginal.lost < 0.1:
-                point = point if on_grid else check
+                point, sufficient = (point, None) if on_grid else (check, point.marginal.rule)
                 break
             point = objective.at(point.x, finer_rule(problem, point.marginal) or checking) if on_grid else check
         outcome = self.climb(point, self.tolerance)
-        return Estimate(*outcome, settle(problem, final._replace(marginal=outcome.point.marginal)), move)
+        return Estimate(
+            *outcome, settle(problem, final._replace(marginal=outcome.point.marginal)), move, sufficient=sufficient
+        )
 
     def _climb(self, point: Evaluation, tolerance: float, most_steps: int) -> Outcome[Evaluation]:
         objective, rule = point.objective, point.marginal.rule

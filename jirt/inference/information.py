@@ -10,7 +10,7 @@ from jirt.inference.axes import Axes
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation, Progress
 from jirt.likelihood.ladder import finer_rule, pass_cost, tolerance
-from jirt.likelihood.marginal import Marginal, marginal
+from jirt.likelihood.marginal import Marginal, marginal, work
 from jirt.likelihood.posteriors import Posteriors
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Quadrature, Quasi, Rule, unpadded
@@ -49,6 +49,8 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     # A grid's error ripples with its spacing, so the curvature feels it more than the estimates do.
     if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.study.design.shape[1]):
         rule = finer_rule(problem, point.marginal) or rule
+    if estimate.sufficient and keep.sum() * pass_cost(problem, rule) > _QUICK / 3:
+        rule = estimate.sufficient  # within about 1%, for a fraction of the work
     cost = keep.sum() * (2.4e6 + pass_cost(problem, rule))
     # Louis's formula needs items that do not interact at a node, and integrating over a visit's effect ties them.
     if cost > _QUICK and not problem.structure.occasions and (estimate.move is not None or keep.sum() > 1000):
@@ -141,7 +143,7 @@ def _accurate_frames(estimate: Estimate, budget: float = np.inf) -> Marginal | N
     while rule is not None and not isinstance(rule, Grid):
         rows = rule.size(effects) * subjects
         if (
-            rule.size(effects) * problem.study.answers.size * (30 + 3 * passes) + 0.03 * rows * size * min(size, rows)
+            rule.size(effects) * work(problem, Quadrature(1)) * (30 + 3 * passes) + 0.03 * rows * size * min(size, rows)
             > budget
         ):
             break

@@ -67,15 +67,15 @@ class Kinetics(ABC):
 
 
 def _drained(amount: Array, inflow: Array, rate: Array, time: Array) -> Array:
-    return amount + (amount - inflow / rate) * jnp.expm1(-rate * time)
+    return inflow / rate + (amount - inflow / rate) * jnp.exp(-rate * time)
 
 
 def _passed_on(first: Array, second: Array, time: Array) -> Array:
     """(exp(-second t) - exp(-first t)) / (first - second), by a series where the rates are close."""
     gap = (first - second) * time
-    is_close, left = jnp.abs(gap) < 0.01, 1 + jnp.expm1(-second * time)
-    series = 1 - gap / 2 * (1 - gap / 3 * (1 - gap / 4 * (1 - gap / 5 * (1 - gap / 6))))
-    apart = (jnp.expm1(-second * time) - jnp.expm1(-first * time)) / jnp.where(is_close, 1, first - second)
+    is_close, left = jnp.abs(gap) < 0.01, jnp.exp(-second * time)
+    series = 1 + gap * (-1 / 2 + gap * (1 / 6 + gap * (-1 / 24 + gap * (1 / 120 - gap * (1 / 720)))))
+    apart = (left - jnp.exp(-first * time)) / jnp.where(is_close, 1, first - second)
     return jnp.where(is_close, time * left * series, apart)
 
 

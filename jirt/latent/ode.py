@@ -78,10 +78,12 @@ class Solved(Written):
         return _added(state[0], amounts), ()
 
     def advanced(self, own: Own, state: tuple[Y, Amounts], step: Steps) -> tuple[Y, Amounts]:
-        def amounts(since: Array) -> Amounts:
-            return self.kinetics.after(self.scope(own)[0], state[1], step.inflow, since) if self.kinetics else ()
+        def amounts(since: Array | int) -> Amounts:
+            if self.kinetics is None or isinstance(since, int):
+                return state[1]
+            return self.kinetics.after(self.scope(own)[0], state[1], step.inflow, since)
 
-        def rates(since: Array, y: Y) -> Y:
+        def rates(since: Array | int, y: Y) -> Y:
             own_rates = _scalars(self.rates(step.start + since, *self._arguments(own, y, amounts(since))))
             return own_rates if self.kinetics else _added(own_rates, step.inflow)
 
@@ -130,8 +132,10 @@ def _solved(
         raise ModelError(f"rates returns the shape {found}, but initial returns {shape}. Give each part of y a rate.")
     if kinetics:
         reading.shape(lambda _, other, p, x: [p[name] for name in kinetics.declared], "")
-    traits, reading.uses_time = of_state(trait, "trait", "the trait"), True
-    fields = reading.fields(traits, 1 + kinetics.is_oral if kinetics else max(shape, default=1))
+    driving, reading.uses_time = reading.used, True
+    fields = reading.fields(
+        of_state(trait, "trait", "the trait"), driving, 1 + kinetics.is_oral if kinetics else max(shape, default=1)
+    )
     path = Solved(*fields, rates, initial, trait, kinetics, solver, shape)  # type: ignore[call-arg]
     return with_moves(path, replace(path, solver=euler))
 

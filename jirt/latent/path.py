@@ -34,6 +34,7 @@ class Path(ABC):
     moves: tuple[tuple[int, ...], ...]  # for each parameter, the traits that depend on it
     networks: tuple[Net, ...]
     inner: tuple[int, ...]  # the parameters that act only through networks
+    driving: tuple[int, ...]  # the parameters that its state depends on
     compartments: int  # that can be dosed; 0 without a state
 
     def first(self, own: Own) -> State:
@@ -94,6 +95,7 @@ class Beside(Path):
             tuple((trait,) for trait, part in enumerate(parts) for _ in part.names),
             tuple(replace(net, name=f"{trait}.{net.name}") for trait, part in pairs for net in part.networks),
             tuple(first + k for first, part in zip(firsts, parts, strict=False) for k in part.inner),
+            tuple(first + k for first, part in zip(firsts, parts, strict=False) for k in part.driving),
             min((part.compartments for part in parts if part.compartments), default=0),
             parts,
         )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 Y = tuple[Array, ...]
-Rates = Callable[[Array, Y], Y]  # of the time since the step's start, and the state
+Rates = Callable[[Array | int, Y], Y]  # of the time since the step's start, which may be a plain 0, and the state
 Solver = Callable[[Rates, Y, Array], Y]
 
 
@@ -16,12 +16,12 @@ def _moved(y: Y, length: Array, rates: Y) -> Y:
 
 
 def euler(rates: Rates, y: Y, length: Array) -> Y:
-    return _moved(y, length, rates(0 * length, y))
+    return _moved(y, length, rates(0, y))
 
 
 def runge_kutta(rates: Rates, y: Y, length: Array) -> Y:
     """The classical rule of the fourth order."""
-    stages = [rates(0 * length, y)]
+    stages = [rates(0, y)]
     for time in (length / 2, length / 2, length):
         stages.append(rates(time, _moved(y, time, stages[-1])))
     return _moved(y, length / 6, tuple(a + 2 * (b + c) + d for a, b, c, d in zip(*stages, strict=True)))

@@ -26,7 +26,9 @@ class Traits:
 
     @property
     def random(self) -> tuple[int, ...]:
-        return tuple(k for k, parameter in enumerate(self.parameters) if isinstance(parameter, Random))
+        """Those that drive an ODE come first, so that its state depends on the first few standard effects alone."""
+        random = (k for k, parameter in enumerate(self.parameters) if isinstance(parameter, Random))
+        return tuple(sorted(random, key=lambda k: k not in self.path.driving))
 
     @cached_property
     def occasions(self) -> tuple[int, ...]:

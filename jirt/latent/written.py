@@ -102,7 +102,12 @@ class Reading:
         self.has_powers |= self.uses_time and bool(re.search(r"= (pow|sqrt|log)\b", str(traced)))
         return tuple(traced.outvars[0].aval.shape)
 
-    def fields(self, shape: tuple[int, ...], compartments: int) -> tuple[Any, ...]:
+    @property
+    def used(self) -> tuple[int, ...]:
+        """The parameters that have been read so far."""
+        return tuple(k for k, name in enumerate(self._names) if name in self._read)
+
+    def fields(self, shape: tuple[int, ...], driving: tuple[int, ...] = (), compartments: int = 0) -> tuple[Any, ...]:
         """Those of `Written`, for traits of this shape."""
         if len(shape) > 1:
             raise ModelError(
@@ -113,7 +118,7 @@ class Reading:
         inner = tuple(k for k, name in enumerate(self._names) if self._nets and name in self._read - self._direct)
         known = tuple((name, one) for name, one in self._declared.items() if isinstance(one, Column | float))
         about = self._names, tuple(self._covariates), self.uses_time, math.prod(shape), ((0,),) * len(self._names)
-        return *about, tuple(self._nets.values()), inner, compartments, known
+        return *about, tuple(self._nets.values()), inner, driving, compartments, known
 
     def _parameter(self, values: Mapping[str, Array], other: Array, name: str) -> Any:
         if name not in self._declared:
@@ -161,7 +166,7 @@ def pointwise(course: Course, declared: Declared, inputs: tuple[str, ...] = ()) 
     reading = Reading(declared, inputs)
     form = "The course must be a function course(t, p, x) that returns the trait"
     shape = reading.shape(lambda time, _, p, x: course(time, p, x), form)
-    path = Pointwise(*reading.fields(shape, 0), course, reading.has_powers)  # type: ignore[call-arg]
+    path = Pointwise(*reading.fields(shape), course, reading.has_powers)  # type: ignore[call-arg]
     return with_moves(path, path)
 
 

@@ -1,7 +1,8 @@
 """The marginal likelihood by nodes placed in each subject's own frame, with its exact gradient."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,26 @@ from jax import lax
 from jaxtyping import Array
 
 from jirt.data.blocks import Block
-from jirt.likelihood.conditional import Spread, Subjects, expand, log_joint, spread
+from jirt.likelihood.conditional import Spread, Subjects, expand, log_density, log_joint, spread
 from jirt.likelihood.modes import find_modes
 from jirt.likelihood.occasions import Local, Within
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.rules import Nodes
 from jirt.model.structure import Structure, Values
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, product
+from jirt.numerics.stepping import State
+
+
+class _Sums(NamedTuple):
+    """Over nodes, each with its weight."""
+
+    mass: Array
+    by_params: Spread
+    by_centre: Vectors
+    by_root: Matrices
+    by_local: Local | None
+    means: Subjects
+    squares: Subjects
 
 
 def integrate_adaptively(
@@ -30,7 +44,7 @@ def integrate_adaptively(
     params, gather = jax.vjp(lambda values: spread(structure, values, block), values)
     mode, found = find_modes(partial(expand, structure, params, block), start)
     peak, through_expansion = jax.vjp(lambda params, z: expand(structure, params, block, z), params, mode)
-    root, through_root = jax.vjp(partial(inverse_root, pivot=partial(jnp.maximum, nodes.least_pivot)), peak.precision)
+    root, through_root = jax.vjp(partial(_root, structure, nodes), peak.precision)
 
     placing = root if turns is None else product(root, turns)
     mass, (direct, by_centre, by_placing, by_local, moments, squares) = _average(
@@ -40,15 +54,24 @@ def integrate_adaptively(
     diagonal = jnp.diagonal(root).T
     (by_precision,) = through_root(by_root + jnp.eye(len(root))[..., None] / diagonal[None])
     still = jax.tree.map(jnp.zeros_like, peak)._replace(precision=by_precision, local=by_local)
-    by_mode = jnp.pad(by_centre, ((0, len(mode) - len(root)), (0, 0))) + through_expansion(still)[1]
-    through_frame = through_expansion(still._replace(gradient=peak.solve(by_mode)))[0]
-    scores: Spread = jax.tree.map(jnp.add, direct, through_frame)
+    through_curvature, by_mode = through_expansion(still)
+    pull = peak.solve(by_mode + jnp.pad(by_centre, ((0, len(mode) - len(root)), (0, 0))))
+    through_mode = jax.grad(lambda p: jax.jvp(partial(log_density, structure, p, block), (mode,), (pull,))[1].sum())(
+        params
+    )
+    scores: Spread = jax.tree.map(lambda *parts: sum(parts), direct, through_curvature, through_mode)
 
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
     totals = Totals(gather(scores)[0], scores.latent.sum(1), scores.latent @ scores.latent.T)
     return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing, peak.local)
+
+
+def _root(structure: Structure, nodes: Nodes, precision: Matrices) -> Matrices:
+    """For an ODE it is lower triangular: nodes that differ only in their last coordinates then share its solution."""
+    turn = slice(None, None, -1 if structure.path.compartments else 1)
+    return inverse_root(precision[turn, turn], partial(jnp.maximum, nodes.least_pivot))[turn, turn]
 
 
 def _average(
@@ -63,23 +86,46 @@ def _average(
 ) -> tuple[Array, Any]:
     """The integral over the nodes relative to the peak, and posterior means of the gradients and of the subjects."""
 
-    def joint(params: Spread, z: Vectors, local: Local | None) -> tuple[Array, Subjects]:
-        return log_joint(structure, params, block, z, local and Within(local, nodes.visits))
+    def joint(params: Spread, z: Vectors, local: Local | None, states: State) -> tuple[Array, Subjects]:
+        return log_joint(structure, params, block, z, local and Within(local, nodes.visits), states)
 
-    @jax.jit  # traced once for its shapes and its loop
-    def at_node(n: Array) -> tuple[Array, Any]:
+    def at_node(states: State, n: Array) -> tuple[_Sums, State]:
         point = nodes.points[n][:, None]
-        z = mode + apply(root, point)
-        value, pull_back, (*subjects, variances) = jax.vjp(joint, params, z, local, has_aux=True)
+        value, pull_back, (*subjects, variances) = jax.vjp(
+            joint, params, mode + apply(root, point), local, states, has_aux=True
+        )
         weight = jnp.exp(value - peak + nodes.log_weights[n])
-        by_params, by_z, by_local = pull_back(weight)
+        by_params, by_z, by_local, by_states = pull_back(weight)
         squares = Subjects(subjects[0] ** 2, subjects[1] ** 2 + (0 if variances is None else variances))
         moments = jax.tree.map(lambda x: x * _like(weight, x), (Subjects(*subjects), squares))
-        return weight, (by_params, by_z, by_z[:, None] * point[None], by_local, *moments)
+        return _Sums(weight, by_params, by_z, by_z[:, None] * point[None], by_local, *moments), by_states
 
-    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(at_node, nodes.used))
-    mass, sums = lax.fori_loop(0, nodes.used, lambda n, sums: jax.tree.map(jnp.add, sums, at_node(n)), zeros)
+    def at_run(run: Array) -> _Sums:
+        point = nodes.points[first := run * nodes.run][:, None]
+        states, pull_back = jax.vjp(
+            lambda latent, z: structure.states(structure.unpack(latent), block, z),
+            params.latent,
+            mode + apply(root, point),
+        )
+        sums, by_states = _sum_over(partial(at_node, states), first, first + nodes.run)
+        by_latent, by_z = pull_back(by_states)
+        return sums._replace(
+            by_params=sums.by_params._replace(latent=sums.by_params.latent + by_latent),
+            by_centre=sums.by_centre + by_z,
+            by_root=sums.by_root + by_z[:, None] * point[None],
+        )
+
+    if block.mesh is None:
+        mass, *sums = _sum_over(partial(at_node, None), 0, nodes.used)[0]
+    else:
+        mass, *sums = _sum_over(at_run, 0, nodes.used // nodes.run)
     return mass, jax.tree.map(lambda x: x * _like(1 / mass, x), sums)
+
+
+def _sum_over(term: Callable[[Array], Any], start: Array | int, stop: Array) -> Any:
+    term = jax.jit(term)  # traced once for its shapes and its loop
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape), jax.eval_shape(term, stop))
+    return lax.fori_loop(start, stop, lambda n, sums: jax.tree.map(jnp.add, sums, term(n)), zeros)
 
 
 def _like(by_subject: Array, array: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,12 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.items.family import Terms
+from jirt.latent.path import Own
 from jirt.likelihood.occasions import Local, Within, chosen, lifted, posterior_root, visit_logliks
 from jirt.model.structure import Group, Structure, Values
 from jirt.numerics.arrays import AnyArray, Floats
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve, taylor
+from jirt.numerics.stepping import State
 
 Traits = Float[Array, "trait visit subject"]
 BySubject = Float[Array, " subject"]
@@ -79,11 +81,11 @@ def spread(structure: Structure, values: Values, block: Block) -> Spread:
     return Spread(slopes, [terms(group) for group in structure.groups], each(values.latent))
 
 
-def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors) -> Subjects:
-    """On their courses, without any deviation at a visit."""
+def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors, states: State = None) -> Subjects:
+    """On their courses, without any deviation at a visit. An ODE is solved unless its `states` are given."""
     parts = structure.unpack(latent)
-    parameters = structure.parameters(parts, block.design, z)
-    return Subjects(jnp.stack(parameters), structure.traits(parameters, parts.weights, block))
+    own = Own(structure.parameters(parts, block.design, z), parts.weights, block.covariates)
+    return Subjects(jnp.stack(own.p), structure.traits(own, block, states or structure.states(parts, block, z)))
 
 
 def _working(structure: Structure, latent: Array, traits: Traits) -> Traits:
@@ -139,12 +141,40 @@ def log_probability(
 
 
 def log_joint(
-    structure: Structure, params: Spread, block: Block, z: Vectors, within: Within | None = None
+    structure: Structure, params: Spread, block: Block, z: Vectors, within: Within | None = None, states: State = None
 ) -> tuple[BySubject, Subjects]:
     """log p(answers | z) - z'z / 2, and the subjects that these effects make."""
-    subjects = subjects_at(structure, params.latent, block, z)
+    subjects = subjects_at(structure, params.latent, block, z, states)
     logliks, *moments = log_probability(structure, params, block, subjects.traits, within)
     return logliks - (z * z).sum(0) / 2, Subjects(subjects.parameters, *moments)
+
+
+def _apart(structure: Structure, params: Spread, block: Block, effects: Vectors) -> tuple[Vectors, Array, Any]:
+    """The subject's effects, the visits', and the working traits' deviations that those make."""
+    z, own = effects[: len(structure.random)], effects[len(structure.random) :].reshape(-1, *block.times.shape)
+    return z, own, lifted(structure, _occasion_sds(structure, params.latent) * own) if structure.occasions else 0
+
+
+def log_density(structure: Structure, params: Spread, block: Block, effects: Vectors) -> BySubject:
+    """The value of `expand`."""
+    z, _, deviations = _apart(structure, params, block, effects)
+    working = _working(structure, params.latent, subjects_at(structure, params.latent, block, z).traits)
+    return _visits(structure, params, block, working + deviations).sum(0) - (effects * effects).sum(0) / 2
+
+
+def _working_taylor(structure: Structure, latent: Array, block: Block, z: Vectors) -> tuple[Array, Array, Array]:
+    """An ODE carries derivatives only in the effects that drive it."""
+    count, solved = structure.driving, partial(structure.states, structure.unpack(latent), block)
+    terms = taylor(solved, z[:count]) if count else (solved(z),)
+
+    def working(move: Vectors) -> Traits:
+        def state(value: Array, first: Array, second: Array) -> Array:
+            return value + (move[:count, None] * (first + apply(second, move[:count, None]) / 2)).sum(0)
+
+        states = jax.tree.map(state, *terms) if count else terms[0]
+        return _working(structure, latent, subjects_at(structure, latent, block, z + move, states).traits)
+
+    return taylor(working, jnp.zeros_like(z))
 
 
 @partial(jax.jit, static_argnums=0)  # traced once for the search and for the gradient
@@ -152,14 +182,9 @@ def expand(structure: Structure, params: Spread, block: Block, effects: Vectors)
     """The joint density to second order. Items see a subject only through the trait at a visit, so their derivatives
     are taken in the trait and summed, and only then chained through the trajectory.
     """
-
-    def working(z: Vectors) -> Traits:
-        return _working(structure, params.latent, subjects_at(structure, params.latent, block, z).traits)
-
-    z, own = effects[: len(structure.random)], effects[len(structure.random) :].reshape(-1, *block.times.shape)
-    trait, moves, bends = taylor(working, z)
-    if structure.occasions:
-        trait += lifted(structure, (sds := _occasion_sds(structure, params.latent)) * own)
+    z, own, deviations = _apart(structure, params, block, effects)
+    trait, moves, bends = _working_taylor(structure, params.latent, block, z)
+    trait += deviations
     value, first, second = taylor(lambda trait: _visits(structure, params, block, trait), trait)
     pulls = (second[None] * moves[:, None]).sum(2)
     hessian = (moves[:, None] * pulls[None] + bends * first[None, None]).sum((2, 3))
@@ -167,6 +192,7 @@ def expand(structure: Structure, params: Spread, block: Block, effects: Vectors)
     precision = jnp.eye(len(z))[..., None] - hessian
     if not structure.occasions:
         return Expansion(value, gradient, precision)
+    sds = _occasion_sds(structure, params.latent)
     roots = posterior_root(structure, sds, second)
     links = jnp.stack([apply(roots.swapaxes(0, 1), sds * chosen(structure, pull)) for pull in pulls])
     gradient = jnp.concatenate([gradient, (sds * chosen(structure, first) - own).reshape(-1, len(value))])

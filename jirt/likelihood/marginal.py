@@ -14,7 +14,7 @@ from jirt.likelihood.grid import SharedNodes, integrate_on_grid
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.quasi import random_turns
 from jirt.likelihood.reduce import reduce_blocks
-from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, evaluations, padded_rule
+from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, evaluations, padded_rule, solutions
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
@@ -87,10 +87,10 @@ def shared_nodes(problem: Problem, grid: Grid) -> SharedNodes:
 
 
 def work(problem: Problem, rule: OwnRule) -> int:
-    """In answers at one node. A step of an ODE costs about as much as ten."""
+    """In answers at one node. A step of an ODE costs about as much as five."""
     study, structure = problem.study, problem.structure
     steps = int(study.mesh.counts.sum()) if study.mesh else 0
-    return study.answers.size * evaluations(rule, structure) + 10 * steps * rule.size(len(structure.random))
+    return study.answers.size * evaluations(rule, structure) + 5 * steps * solutions(rule, structure)
 
 
 def _on_shared_nodes(integrate: Any, problem: Problem, values: Values, rule: Grid) -> tuple[Marginal, Totals]:

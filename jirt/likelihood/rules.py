@@ -71,7 +71,8 @@ class Nodes(NamedTuple):
     log_weights: AnyArray  # for integrating a density that includes exp(-z'z / 2)
     used: AnyArray
     least_pivot: AnyArray  # of the precision that sets a frame
-    visits: "Nodes | None"  # for the effects of each visit, if there are any
+    run: AnyArray = None  # how many in a row share an ODE's solution
+    visits: "Nodes | None" = None  # for the effects of each visit, if there are any
 
 
 def visit_rule(rule: OwnRule, structure: Structure) -> tuple[Quadrature, int]:
@@ -85,6 +86,11 @@ def evaluations(rule: OwnRule, structure: Structure) -> int:
     return rule.size(len(structure.random)) * (
         Quadrature.size(*visit_rule(rule, structure)) if structure.occasions else 1
     )
+
+
+def solutions(rule: OwnRule, structure: Structure) -> int:
+    """Of each subject's ODE, in one pass."""
+    return rule.size(structure.driving)
 
 
 def unpadded(rule: OwnRule, effects: int) -> tuple[Floats, Floats]:
@@ -101,11 +107,13 @@ def _padded(rule: OwnRule, effects: int) -> Nodes:
     # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
     least_pivot = np.float64(-np.inf if rule.nodes == 1 else 0.5)
     arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
-    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot, None))
+    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
 
 
 def padded_rule(rule: OwnRule, structure: Structure) -> Nodes:
     nodes = _padded(rule, len(structure.random))
+    if structure.path.compartments:
+        nodes = nodes._replace(run=np.int32(nodes.used // solutions(rule, structure)))
     return nodes._replace(visits=_padded(*visit_rule(rule, structure))) if structure.occasions else nodes
 
 

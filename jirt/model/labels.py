@@ -39,7 +39,9 @@ class Labels:
         for name, design in zip(parameters, encoding.designs, strict=True):
             self.names += [f"{name}.{column}" for column in ("mean", *design.columns)]
         self.names += [f"{name}.sd" for name in random]
-        self.names += [f"corr[{random[j]},{random[i]}]" for i, j in self.pairs]
+        self.names += [
+            "corr[{},{}]".format(*sorted((random[i] for i in pair), key=parameters.index)) for pair in self.pairs
+        ]
         self.means: Ints = self.edge + np.searchsorted(structure.owners, np.arange(len(parameters)))
         self.sds: Ints = self.edge + len(structure.owners) + np.arange(len(random))
         self.correlations: Ints = np.arange(self.sds[-1] + 1, len(self.names))

@@ -42,7 +42,7 @@ def solved(structure: Structure, own: Own, block: Block, tolerance: Array) -> tu
     path, states, spent = structure.path, None, None
     if block.events:
         states, spent = jax.vmap(lambda own, events: path.states(own, *events, tolerance), -1, -1)(own, block.events)
-    return jax.vmap(path.along, -1, -1)(own, block.times, states), states, spent
+    return structure.traits(own, block, states), states, spent
 
 
 @program

@@ -76,7 +76,11 @@ class Problem:
         if grid not in self._layouts:
             sizes = (_GRID_CELLS, _GRID_SUBJECTS) if self.structure.dimensions == 1 else (0, _GRID_SUBJECTS // 2)
             cells, subjects = sizes if grid else (_CELLS, 8)
-            self._layouts[grid] = lay_out(self.study, cells if on_cpu() else _GPU_CELLS, subjects)
+            cells, order = cells if on_cpu() else _GPU_CELLS, None
+            if nets := self.structure.path.networks:  # blocks are the minibatches and the held-out subjects
+                order = np.random.default_rng(nets[0].seed).permutation(self.study.design.shape[1])
+                cells, subjects = 0, int(np.clip(len(order) // 10, 8, 48))
+            self._layouts[grid] = lay_out(self.study, cells, subjects, order)
         return self._layouts[grid]
 
     def in_blocks_of(self, subjects: int) -> "Problem":

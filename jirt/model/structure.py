@@ -1,6 +1,5 @@
 """What compiled programs know of a model: a hashable structure, and parameters as two arrays."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from jirt.items.family import Family
 from jirt.latent.path import Own, Path
 from jirt.numerics.arrays import AnyArray, Bools, Floats
 from jirt.numerics.batched import apply
+from jirt.numerics.stepping import State
 
 
 class Run(NamedTuple):
@@ -138,6 +138,11 @@ class Structure:
         return [traits[0] for traits in self.path.moves]
 
     @property
+    def driving(self) -> int:
+        """How many of the effects an ODE's state depends on. They come first."""
+        return len(set(self.random) & set(self.path.driving))
+
+    @property
     def is_apart(self) -> bool:
         """Whether each item sees one trait, so that a visit's likelihood is a product over the traits."""
         return not any(group.is_crossed for group in self.groups)
@@ -169,12 +174,13 @@ class Structure:
             rows.append(jnp.exp(row) if self.logs[k] else row)
         return tuple(rows)
 
-    def traits(
-        self, parameters: Sequence[Array], weights: Float[Array, "value subject"], block: Block
-    ) -> Float[Array, "trait visit subject"]:
-        """An ODE is solved on the block's mesh."""
-        own = Own(tuple(parameters), weights, block.covariates)
-        states = block.mesh and jax.vmap(lambda own, mesh: self.path.states(own, *mesh, None)[0], -1, -1)(
-            own, block.mesh
-        )
+    def states(self, latent: Latent, block: Block, z: Float[Array, "effect subject"]) -> State:
+        """An ODE's at each visit, solved on the block's mesh. `z` needs only the `driving` effects."""
+        if block.mesh is None:
+            return None
+        z = jnp.pad(z[: self.driving], ((0, len(self.random) - self.driving), (0, 0)))
+        own = Own(self.parameters(latent, block.design, z), latent.weights, block.covariates)
+        return jax.vmap(lambda own, mesh: self.path.states(own, *mesh, None)[0], -1, -1)(own, block.mesh)
+
+    def traits(self, own: Own, block: Block, states: State) -> Float[Array, "trait visit subject"]:
         return jax.vmap(self.path.along, -1, -1)(own, block.times, states)

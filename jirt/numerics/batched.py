@@ -23,7 +23,7 @@ def slopes_of(function: Callable[[Array], Any], x: Float[Array, "n ..."]) -> tup
     return jax.vmap(lambda tangent: jax.jvp(function, (x,), (tangent,)), out_axes=(None, 0))(basis)
 
 
-def taylor(function: Callable[[Array], Array], x: Float[Array, "n ..."]) -> tuple[Array, Array, Array]:
+def taylor(function: Callable[[Array], Any], x: Float[Array, "n ..."]) -> tuple[Any, Any, Any]:
     """A function's value with its first and second derivatives."""
     (value, first), (_, second) = slopes_of(lambda x: slopes_of(function, x), x)
     return value, first, second

@@ -32,23 +32,29 @@ class Curves(pd.DataFrame):
         return partial(_plot, self) if is_whole else pd.DataFrame(self).plot
 
 
-def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
+def panel_axes(count: int, axes: Any, share_y: bool) -> Any:
+    """The user's axes, or new ones."""
     from matplotlib import pyplot
 
+    if not count or (axes is None and count > _MOST_PANELS):
+        raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {count:,}. Choose some with items=.")
+    if axes is None:
+        columns = math.ceil(count / math.ceil(count / (_IN_A_ROW + (count > 4))))
+        rows = math.ceil(count / columns)
+        size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if count > 1 else (5.5, 3.7)
+        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=share_y, layout="constrained")
+        for spare in np.ravel(axes)[count:]:
+            figure.delaxes(spare)
+    if (axes := np.ravel(axes)).size < count:
+        raise ModelError(f"{count} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
+    return axes
+
+
+def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
     value = next(name for name in _TITLES if name in table)
     keys = [name for name in ("item", "along") if name in table]
     panels = [rows for _, rows in table.groupby(keys, sort=False)] if keys else [table]
-    if not len(table) or (axes is None and len(panels) > _MOST_PANELS):
-        raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {len(panels):,}. Choose some with items=.")
-    if axes is None:
-        columns = math.ceil(len(panels) / math.ceil(len(panels) / (_IN_A_ROW + (len(panels) > 4))))
-        rows = math.ceil(len(panels) / columns)
-        size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if len(panels) > 1 else (5.5, 3.7)
-        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=value != "mean", layout="constrained")
-        for spare in np.ravel(axes)[len(panels) :]:
-            figure.delaxes(spare)
-    if (axes := np.ravel(axes)).size < len(panels):
-        raise ModelError(f"{len(panels)} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
+    axes = panel_axes(len(panels) * bool(len(table)), axes, share_y=value != "mean")
     for panel, ax in zip(panels, axes, strict=False):
         item = panel["item"].iloc[0] if "item" in table else ""
         sign = "=" if "category" in table else "≤" if item in table.attrs.get("reversed", ()) else "≥"

@@ -15,6 +15,7 @@ from jirt.likelihood.accuracy import Settled
 from jirt.likelihood.ladder import tolerance
 from jirt.likelihood.mesh import allowed_error
 from jirt.model.distributions import describe
+from jirt.model.networks import trainable
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
 from jirt.model.space import Space
@@ -45,7 +46,7 @@ def items(problem: Problem) -> str:
 
 def trait(problem: Problem) -> str:
     labels, structure, trajectories = problem.labels, problem.structure, problem.encoding.latent.trajectories
-    random = [structure.path.names[k] for k in structure.random]
+    random = [structure.path.names[k] for k in sorted(structure.random)]
     every = len(random) * (len(random) - 1) // 2
     relation = "independent" if not labels.pairs else "correlated" if len(labels.pairs) == every else "some correlated"
     courses = [trajectory.describe() for trajectory in trajectories]
@@ -104,6 +105,21 @@ def solver(estimate: Estimate) -> str:
     if (mesh := estimate.point.objective.problem.study.mesh) is None:
         return ""
     return f"up to {counted(mesh.counts.max(), 'step')} a subject; their error in the log-likelihood is {_within(estimate.step_error)}"
+
+
+def networks(estimate: Estimate) -> str:
+    if (training := estimate.training) is None:
+        return ""
+    problem, free = estimate.point.objective.problem, estimate.point.objective.space.estimated
+    end = (
+        f"until {counted(training.held_out, 'held-out subject')} no longer gained"
+        if training.stopped_early
+        else "the most allowed"
+    )
+    return (
+        f"{counted(trainable(problem.labels).sum(), 'weight')} trained for {training.steps:,} steps, {end}; the "
+        f"{free[problem.labels.weights].sum()} that the data determine were then estimated with the other parameters"
+    )
 
 
 def coarse_steps(problem: Problem, error: float) -> list[str]:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
+from jirt.analysis.predict import Request
 from jirt.data.source import matching
+from jirt.data.table import Data
 from jirt.errors import ModelError, listing, one_of
 from jirt.items.family import Form
 from jirt.model.categories import is_falling
@@ -19,8 +21,10 @@ from jirt.model.problem import Problem
 from jirt.model.space import Space
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 from jirt.present import words
+from jirt.present.course_plots import Courses
 from jirt.present.curve_plots import Curves
 from jirt.present.page import Page
+from jirt.results.predictions import predicted
 
 Items = str | Sequence[str] | None
 _MOST_CATEGORIES = 15  # that are worth a curve each
@@ -107,6 +111,40 @@ class Result(ABC):
         measurement, which is the test's to the power -1/2.
         """
         return self._curves(one_of("kind", kind, "test", "item", "sem"), items, along, traits, level, truth)
+
+    def predict(
+        self,
+        design: Any = None,
+        *,
+        kind: Literal["typical", "population", "individual"] | None = None,
+        scale: Literal["trait", "item", "total"] = "trait",
+        items: Items = None,
+        by: str | Sequence[str] | None = None,
+        data: Data | None = None,
+        doses: Any = None,
+        interval: Literal["confidence", "prediction"] = "confidence",
+        level: float = 0.95,
+    ) -> Courses:
+        """The course of the trait, of each item's mean answer, or of the total score.
+
+        Args:
+            design: a table with the data's time column and covariates, for a result in each row; or times, at which
+                the data's own subjects are taken.
+            kind: "typical" (the default) has no random effects, "population" averages over them, and "individual" is
+                given each subject's answers.
+            by: columns within whose values the subjects are averaged. At bare times they are all averaged by default.
+            data: other subjects' visits so far, to forecast from. It implies "individual".
+            doses: in place of the data's.
+            interval: for the course, or for what will be seen at a new visit.
+        """
+        kind = one_of(
+            "kind", kind or ("typical" if data is None else "individual"), "typical", "population", "individual"
+        )
+        if one_of("scale", scale, "trait", "item", "total") == "trait" and items is not None:
+            raise ModelError('items= needs scale="item" or scale="total".')
+        is_observed = one_of("interval", interval, "confidence", "prediction") == "prediction"
+        request = Request(kind, scale, self._chosen_items(items), is_observed, tails(level))
+        return predicted(self._problem, self._beliefs, request, design, data, by, doses)
 
     def __repr__(self) -> str:
         return self._page().text()

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import Beliefs, as_draws
+from jirt.analysis.designs import as_design
 from jirt.analysis.simulate import answered, design_problem
-from jirt.data.read import read
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
@@ -66,7 +66,7 @@ class Draws(Result):
         self, design: Any, numbers: Ints, subjects: Iterable[Subjects | None], random: np.random.Generator
     ) -> list[Data]:
         if isinstance(design, pd.DataFrame) and self.data.id and {*self.data.visit_keys()} <= {*design}:
-            design = read(design, id=list(self.data.id), time=self.data.time, items=[])
+            design = as_design(design, self.data)
         problem = design_problem(self.model, Given(self.params, "params"), design)
         return [
             answered(problem, problem.values_at(Given(self._series(self._flat[number]), "params")), random, own)

@@ -139,6 +139,7 @@ class Fit(Result):
             ("Log-likelihood", f"{self.loglik:.4f} ({criteria}{counted(self.n_parameters, 'free parameter')})"),
             ("Log prior", f"{self.logprior:.4f}" * (self._prior is not None)),
             ("Integration", self.integration),
+            ("Networks", words.networks(self._estimate)),
             ("ODE solver", words.solver(self._estimate)),
             ("Standard errors", curvature if se == "information" else "sandwich"),
         ]
@@ -168,6 +169,7 @@ class Fit(Result):
             draws,
             point.marginal.values,
             (unknown & ~self._labels.item_rows(self._labels.of_role("shape") & self._reasons["on a bound"])).any(1),
+            bool(self._reasons["not determined"][self._labels.shown[self._labels.shown >= self._labels.edge]].any()),
         )
 
     @cached_property
