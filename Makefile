@@ -8,7 +8,7 @@ WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
 PEERS = $(PEER_ENV)
 endif
 
-.PHONY: demo test lint benchmark families coverage calibration
+.PHONY: demo test lint benchmark families coverage recovery calibration
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -30,6 +30,9 @@ families: $(VENV)/.benchmark
 
 coverage: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.coverage
+
+recovery: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.recovery
 
 calibration: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.calibration

@@ -74,8 +74,8 @@ class Bench:
             raise Unavailable("R is not installed")
         return last_json(*self.within, "Rscript", HERE / "peers" / script, *arguments)
 
-    def tmb(self, file):
-        return self.r("tmb.R", file, HERE.parent / "build" / "tmb", os.cpu_count())
+    def tmb(self, file, *model, build=HERE.parent / "build" / "tmb"):
+        return self.r("tmb.R", file, build, os.cpu_count(), *model)
 
     def report(self, case, peer, ours, theirs, gains):
         """`gains` are jirt's log-likelihoods less the peer's."""
@@ -102,6 +102,25 @@ class Bench:
             ours = [self.python(program, files)[1] for _ in range(3)]
             reached = theirs["loglik"] if name == "laplace" else exact_at_tmb_estimates(files[1], theirs)
             self.report(f"trial, {name}, warm", "TMB", ours, [theirs], [ours[0]["loglik"] - reached])
+
+    def emax(self):
+        files = self.files("emax", 1)
+        theirs, runs = self.tmb(files[1], "emax"), [self.python("jirt-emax-laplace", files) for _ in range(3)]
+        ours = [run[1] for run in runs]
+        self.report("Emax, laplace, warm", "TMB", ours, [theirs], [ours[0]["loglik"] - theirs["loglik"]])
+
+    def dosed(self):
+        """Compilation counts on both sides. With four steps a day TMB's own error is like jirt's."""
+        from benchmarks import courses
+
+        courses.dosed().simulate(1).to_frame().to_csv(file := self.folder / "dosed.csv", index=False)
+        theirs = self.tmb(file, "dosed", 4, build=self.folder / "fresh")
+        whole = {"seconds": theirs["seconds"] + theirs["compiling"]}
+        laplace, default = ([self.python(name, [file, file]) for _ in range(3)] for name in ("jirt-laplace", "jirt"))
+        gains = [laplace[0][0]["loglik"] - theirs["loglik"]]
+        self.report("ODE, laplace, first call", "TMB", [run[0] for run in laplace], [whole], gains)
+        self.report("ODE, laplace, warm", "TMB", [run[1] for run in laplace], [theirs], gains)
+        self.report("ODE, default, first call", "TMB", [run[0] for run in default], [whole], [np.nan])
 
     def one_wave(self, workload, peer, points=801):
         """Peers report the likelihood of their own rule, so both sets of estimates are judged by brute force."""
@@ -226,7 +245,19 @@ def exact_at_tmb_estimates(file, tmb):
 
 
 def main():
-    cases = ["tutorial", "trial", "exam", "survey", "leaderboard", "timss", "choice", "domains", "bifactor"]
+    cases = [
+        "tutorial",
+        "trial",
+        "emax",
+        "dosed",
+        "exam",
+        "survey",
+        "leaderboard",
+        "timss",
+        "choice",
+        "domains",
+        "bifactor",
+    ]
     cases += ["effects", "cohort", "command", "nuts"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(cases)} (default: all)")

@@ -50,8 +50,8 @@ PRESETS = {
         {"change.mean": 1.5, "change.arm[active]": -0.6, "change.sd": 0.6, "scale.mean": 14, "shape.mean": 1.8},
     ),
     "power": (
-        jirt.Power(slope=_ARM),
-        {"slope.mean": 0.15, "slope.arm[active]": -0.06, "slope.sd": 0.07, "power.mean": 0.6},
+        jirt.Power(slope=_ARM, unit=20),
+        {"slope.mean": 0.9, "slope.arm[active]": -0.35, "slope.sd": 0.4, "power.mean": 0.6},
     ),
     "occasion": (
         jirt.Linear(slope=_ARM, occasion=True),
@@ -82,7 +82,7 @@ def dosed_table(subjects):
 DAILY = jirt.Doses(amount="dose", every=1, count=84)
 
 
-def dosed(subjects=200):
+def dosed_model():
     """The model of `examples/dosing.py`: time in days, a daily oral dose, and a marker that drives the symptoms."""
     latent = jirt.ODE(
         _turnover,
@@ -98,16 +98,19 @@ def dosed(subjects=200):
         ic50=jirt.Random(log=True),
         correlated=["baseline", "marker0"],
     )
-    model = jirt.Model(
+    return jirt.Model(
         {"crp": jirt.Continuous(log=True), "*": jirt.Graded()},
         latent,
         loadings={"severity": "score*", "marker": "crp"},
         fixed={"a[crp,marker]": 1, "intercept[crp]": 0},
     )
+
+
+def dosed(subjects=200):
     truth = {"slope.mean": 0.004, "effect.mean": 2.0, "marker0.mean": 20, "marker0.sd": 0.4, "kout.mean": 0.1}
     truth |= {"imax.mean": 0.8, "ic50.mean": 1.0, "ic50.sd": 0.6, "corr[baseline,marker0]": 0.4, "sd[crp]": 0.15}
     truth |= {key.replace("]", ",severity]") if key[0] == "a" else key: value for key, value in items(6).items()}
-    return Study(model, truth, jirt.read(dosed_table(subjects), id="id", time="time", items=[], doses=DAILY))
+    return Study(dosed_model(), truth, jirt.read(dosed_table(subjects), id="id", time="time", items=[], doses=DAILY))
 
 
 def _rise_and_fall(t, p, x):

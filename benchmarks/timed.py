@@ -48,13 +48,20 @@ def exact_at_mirt_estimates(program, file, mirt):
 
 def jirt_fitter(program):
     import jirt
+    from benchmarks import courses
 
     def fit(table):
-        if "time" in table:
-            model, data = jirt.Model(latent=jirt.Linear()), jirt.read(table, id="id", time="time")
+        if "crp" in table:
+            model = courses.dosed_model()
+            data = jirt.read(table, id="id", time="time", items=["score*", "crp"], doses=courses.DAILY)
+        elif "time" in table:
+            model, data = (
+                jirt.Model(latent=jirt.Emax() if "emax" in program else jirt.Linear()),
+                jirt.read(table, id="id", time="time"),
+            )
         else:
             model, data = one_wave_model(program, table.columns), jirt.read(table)
-        return jirt.fit(model, data, method="laplace" if program == "jirt-laplace" else "auto")
+        return jirt.fit(model, data, method="laplace" if program.endswith("laplace") else "auto")
 
     def describe(fit):
         assert fit.converged

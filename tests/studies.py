@@ -6,6 +6,11 @@ from scipy.special import expit, ndtr
 
 import jirt
 from benchmarks import oracle
+from jirt.inference.objective import Objective
+from jirt.likelihood.mesh import accurately_meshed
+from jirt.model.given import Given
+from jirt.model.problem import join
+from jirt.model.space import Space
 
 ITEMS = {"p": (1.3, [-0.8, 0.3, 1.4]), "q": (-0.9, [0.4]), "r": (0.7, [-0.2, 1.0])}
 
@@ -95,3 +100,24 @@ def differences(function, params, names, step=1e-4):
             for name in names
         ]
     )
+
+
+def gradient(model, params, data, rule):
+    """The engine's own, by label."""
+    problem = join(model, data, given := Given(params, "params"))
+    problem, space = (
+        accurately_meshed(problem, problem.values_at(given))[0],
+        Space(problem.labels, problem.labels.nothing()),
+    )
+
+    def coordinates(params):
+        return space.coordinates(problem.values_at(Given(params, "params")))
+
+    point = Objective(problem, space, None, lambda *_: None).at(coordinates(params), rule)
+    return pd.Series(differences(coordinates, params, params, 1e-6) @ point.gradient, list(params))
+
+
+def assert_recovered(fit, truth):
+    summary = fit.summary().query("note != 'fixed'")
+    assert fit.converged
+    assert ((summary["estimate"] - pd.Series(truth)[summary.index]).abs() < 4 * summary["se"]).all()

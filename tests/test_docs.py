@@ -24,7 +24,7 @@ def in_a_spare_folder(tmp_path, monkeypatch):
 def test_the_examples_run(example, capsys):
     runpy.run_path(str(ROOT / "examples" / example))
     title = "jirt posterior" if example == "binary_models.py" else "jirt fit"
-    assert f"{title}: converged" in capsys.readouterr().out
+    assert re.search(rf"{title}( \(MAP\))?: converged", capsys.readouterr().out)
 
 
 PAGES = [

@@ -40,6 +40,9 @@ def as_design(design: Any, like: Data, doses: Any = None, own: bool = False) -> 
             table = table.assign(
                 **dict.fromkeys(ids, 1 + table.groupby(others, dropna=False, sort=False).ngroup() if others else 1)
             )
+            table = table.assign(
+                **{ids[-1]: table[ids[-1]] + len(table) * table.groupby([*ids, *as_list(like.time)]).cumcount()}
+            )
         design = read(table, id=ids, time=like.time, items=[])
     if doses is not None:
         return dosed(design, doses)
@@ -144,4 +147,11 @@ def _averaged(data: Data, wanted: Ints, weights: Floats, by: list[str]) -> Rows:
 
 
 def _bare(data: Data) -> Data:
-    return replace(data, items=(), levels=(), codes=np.full((0, len(data.subject)), MISSING, np.int8), input_rows=None)
+    return replace(
+        data,
+        items=(),
+        levels=(),
+        codes=np.full((0, len(data.subject)), MISSING, np.int8),
+        input_rows=None,
+        true_traits=None,
+    )

@@ -11,7 +11,7 @@ from jirt.data.blocks import Block
 from jirt.latent.path import Own
 from jirt.likelihood.conditional import log_joint, spread
 from jirt.likelihood.ladder import coarsest
-from jirt.likelihood.marginal import Marginal, finite, marginal
+from jirt.likelihood.marginal import Marginal, marginal
 from jirt.likelihood.occasions import Within
 from jirt.likelihood.posteriors import Posteriors
 from jirt.likelihood.reduce import reduce_blocks
@@ -35,12 +35,15 @@ def normal_points(count: int, size: int, seed: int) -> Floats:
     return np.stack([half, -half], 1).reshape(count, size)
 
 
+@np.errstate(invalid="ignore")
 def given_answers(
     problem: Problem, values: Values, points: Floats, near: Marginal | None
 ) -> tuple[Floats, Floats, Marginal]:
-    """Effects [draw, effect, subject] with importance weights, from `points` in each subject's slightly widened frame."""
+    """Effects [draw, effect, subject] with importance weights, from `points` in each subject's slightly widened frame.
+    The weights are NaN for a subject with no mode.
+    """
     structure, count = problem.structure, len(problem.structure.random)
-    frames = finite(problem, marginal(problem, values, coarsest(problem), near), "at a draw of the parameters")
+    frames = marginal(problem, values, coarsest(problem), near)
     wide, nodes = (
         points * (1 + 0.35 / np.sqrt(count)),
         padded_rule(Quadrature(5), structure).visits if structure.occasions else None,
@@ -57,7 +60,7 @@ def given_answers(
     both = frames.layout.by_subject(reduce_blocks(of_block, frames.layout.blocks, frames.parts)[1])
     log_weights = np.nan_to_num(both[:, -1], nan=-np.inf) + (points**2).sum(1, keepdims=True) / 2
     weights = np.exp(log_weights - log_weights.max(0))
-    return both[:, :-1], weights / weights.sum(0), frames
+    return both[:, :-1], np.where(frames.by_subject("lost") == 0, weights / weights.sum(0), np.nan), frames
 
 
 def courses(problem: Problem, values: Values, effects: Floats) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 from jirt.analysis.curves import Beliefs, mean_answers, points_of
 from jirt.analysis.designs import Rows
 from jirt.analysis.effect_draws import AT_ONCE, courses, given_answers, normal_points
-from jirt.likelihood.marginal import Marginal
+from jirt.likelihood.marginal import Marginal, finite
 from jirt.model.probe import Course, refuse_failure
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
@@ -40,17 +40,16 @@ def predictions(
             for k in np.linspace(0, every - 1, min(count, every), dtype=int)
         ]
 
-    is_pooled = request.is_observed or request.kind == "individual"
-    if not is_pooled or beliefs.estimate is None:
-        means = np.array(
-            [draws.mean(values, AT_ONCE, seed * is_pooled) for seed, values in enumerate(thinned(_FOR_MEANS))]
-        )
-    # The same few effects serve every draw of the parameters, so their error is taken off again.
-    centre = beliefs.estimate or thinned(1)[0]
-    accurate = draws.mean(centre, _AT_THE_ESTIMATE, 0, is_estimate=True)
+    is_pooled, centre = request.is_observed or request.kind == "individual", beliefs.estimate or thinned(1)[0]
+    middle = draws.mean(centre, _AT_THE_ESTIMATE, 0, is_estimate=True)
     if not is_pooled:
-        means += accurate - draws.mean(centre, AT_ONCE, 0)
-    middle = accurate if beliefs.estimate is not None else np.nanmean(means, 0)
+        # The same few effects serve every draw of the parameters, so their error is taken off again.
+        means = np.array([draws.mean(values, AT_ONCE, 0) for values in thinned(_FOR_MEANS)])
+        means += middle - draws.mean(centre, AT_ONCE, 0)
+    elif beliefs.estimate is None:
+        means = np.array([draws.mean(values, AT_ONCE, seed) for seed, values in enumerate(thinned(2 * _FOR_POOLING))])
+    if beliefs.estimate is None:
+        middle = np.nanmean(means, 0)
     if is_pooled:
         pool, weights = map(np.concatenate, zip(*draws.pooled(thinned(_FOR_POOLING)), strict=True))
         ends = np.stack(
@@ -111,7 +110,7 @@ class _Draws:
             chosen = self._order[np.searchsorted(ends, places)]
             traits, weights = np.take_along_axis(traits, chosen[:, None], 2), np.take_along_axis(weights, chosen, 1)
             outputs = self._outputs(values, traits, is_observed).astype(np.float32)
-            yield np.nan_to_num(outputs), weights * np.isfinite(outputs).all(1)
+            yield np.nan_to_num(outputs), np.nan_to_num(weights) * np.isfinite(outputs).all(1)
 
     def _traits(self, values: Values, count: int, seed: int, at_a_visit: bool) -> tuple[Floats, Floats]:
         """[draw, trait, wanted row], and weights [draw, wanted row]."""
@@ -128,7 +127,8 @@ class _Draws:
             np.full((count, data.n_subjects), 1 / count),
         )
         if self._answered is not None:
-            effects, weights, self._near = given_answers(self._answered, values, points[:, :size, 0], self._near)
+            effects, weights, frames = given_answers(self._answered, values, points[:, :size, 0], self._near)
+            self._near = self._near or finite(self._answered, frames, "at these parameters")
         traits = courses(self._design, values, effects)[..., self._rows.wanted]
         if at_a_visit:
             traits[:, list(structure.occasions)] += (

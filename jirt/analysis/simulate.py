@@ -47,7 +47,8 @@ def design_problem(model: Model, params: Given, design: Any) -> Problem:
 
 def new_subjects(problem: Problem, values: Values, random: np.random.Generator) -> Subjects:
     structure, latent = problem.structure, problem.structure.unpack(values.latent)
-    linear = problem.subjects_at(values, random.normal(size=(problem.study.design.shape[1], len(structure.random))).T)
+    z = random.normal(size=(problem.study.design.shape[1], len(structure.random))).T
+    linear = problem.subjects_at(values, z[np.argsort(structure.random).argsort()])
     course = problem.follow(linear, latent.weights)
     refuse_failure(course, problem.data, "in the simulation")
     for trait, sd in zip(structure.occasions, latent.occasion, strict=True):

@@ -1,8 +1,10 @@
 """Ready trajectories. The curved ones stay at the baseline until time 0."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from typing import Any, TypedDict, Unpack
 
 import jax.numpy as jnp
@@ -77,8 +79,9 @@ def _weibull(t: Any, p: Any, x: Any) -> Any:
     return p.baseline - p.change * jnp.expm1(-_power_of(t, p.scale, p.shape))
 
 
-def _power(t: Any, p: Any, x: Any) -> Any:
-    return p.baseline + p.slope * _power_of(t, 1.0, p.power)
+@cache
+def _power(unit: float) -> Course:
+    return lambda t, p, x: p.baseline + p.slope * _power_of(t, unit, p.power)
 
 
 class Static(Preset):
@@ -142,14 +145,22 @@ class Weibull(Preset):
 
 
 class Power(Preset):
-    """baseline + slope * t ** power. `power` is always on the log scale."""
+    """baseline + slope * (t / unit) ** power. `power` is always on the log scale.
+
+    `slope` is the change by time `unit`, so it is best determined if that time lies within the study.
+    """
 
     def __init__(
         self,
         baseline: Declaration = Random(),
         slope: Declaration = Random(),
         power: Declaration = Shared(),
+        *,
+        unit: float = 1,
         **options: Unpack[Options],
     ) -> None:
+        if not (isinstance(unit, Real) and 0 < unit < math.inf):
+            raise ModelError(f"unit={unit!r} must be a time above 0.")
+        time = "t" if unit == 1 else f"(t / {unit:g})"
         parameters = {"baseline": baseline, "slope": slope, "power": positive(power, 1)}
-        super().__init__(_power, "baseline + slope * t ** power", parameters, options)
+        super().__init__(_power(float(unit)), f"baseline + slope * {time} ** power", parameters, options)

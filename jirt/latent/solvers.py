@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 Y = tuple[Array, ...]
@@ -28,13 +29,34 @@ def runge_kutta(rates: Rates, y: Y, length: Array) -> Y:
 
 
 def kvaerno(rates: Rates, y: Y, length: Array) -> Y:
-    """diffrax's implicit, L-stable rule of the third order. NaN if its Newton steps fail."""
-    import diffrax
-    import optimistix
+    """diffrax's implicit, L-stable rule of the third order; NaN if its stages are not found.
 
-    term = diffrax.ODETerm(lambda share, y, _: length * jnp.stack(rates(share * length, tuple(y))))
-    solver = diffrax.Kvaerno3(root_finder=optimistix.Newton(1e-10, 1e-12), scan_kind="bounded", root_find_max_steps=20)
-    step = term, jnp.zeros(()), jnp.ones(()), jnp.stack(y), None
-    with jax.numpy_rank_promotion("allow"):
-        end, *_, result = solver.step(*step, solver.init(*step), False)
-    return tuple(jnp.where(result == diffrax.RESULTS.successful, end, jnp.nan))
+    The stages are differentiated as a root. diffrax's own derivatives raise an error where a trial step is not finite.
+    """
+    import diffrax
+
+    solver, start = diffrax.Kvaerno3(root_finder=diffrax.VeryChord(1e-6, 1e-12), scan_kind="bounded"), jnp.stack(y)
+    weights = np.diag(solver.tableau.a_diagonal)
+    weights[np.tril_indices(len(weights), -1)] = np.concatenate(solver.tableau.a_lower)
+
+    def change(share: Array, y: Array, _: None = None) -> Array:
+        return length * jnp.stack(rates(share * length, tuple(y)))
+
+    def misfit(stages: Array) -> Array:
+        return stages - start[None] - weights @ jax.vmap(change)(weights.sum(1), stages)
+
+    def found(misfit: Callable[[Array], Array], _: Array) -> Array:
+        step = diffrax.ODETerm(change), jnp.zeros(()), jnp.ones(()), start, None
+        with jax.numpy_rank_promotion("allow"):
+            stages = start[None] + weights @ solver.step(*step, solver.init(*step), False)[2]["k"]
+        # One Newton step takes them to full accuracy, and shows whether they were close.
+        error, linear = jax.linearize(misfit, stages)
+        correction = _inverted(linear, error)
+        return jnp.where(jnp.abs(correction).max() <= 1e-4 * jnp.abs(stages).max(), stages - correction, jnp.nan)
+
+    return tuple(jax.lax.custom_root(misfit, jnp.zeros((len(weights), len(y))), found, _inverted)[-1])
+
+
+def _inverted(linear: Callable[[Array], Array], right: Array) -> Array:
+    matrix = jax.jacfwd(linear)(jnp.zeros_like(right)).reshape(right.size, right.size)
+    return (jnp.linalg.inv(matrix) @ right.ravel()).reshape(right.shape)

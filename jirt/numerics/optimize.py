@@ -14,6 +14,7 @@ from jirt.numerics.arrays import Bools, Floats
 
 _MEMORY, _SLOW = 30, 8  # steps
 _MOST_BACKTRACKS = 12
+_LATELY, _CREEP = 60, 0.01  # steps, and a gain over them that no likelihood ratio would notice
 _CLOSE = 1e-3  # a decrement that counts as converged when rounding hides any further gain
 
 
@@ -68,6 +69,7 @@ class Climber(Generic[P]):
 
     def climb(self, evaluate: Callable[[Floats, P], P], point: P, tolerance: float, most_steps: int) -> Outcome[P]:
         """`evaluate` takes coordinates and the last accepted point. With no steps allowed, only measure."""
+        values = list[float]()
         for taken in range(most_steps + 1):
             guide = self._guide_at(point)
             direction = self._direction(guide, point.gradient)
@@ -78,6 +80,9 @@ class Climber(Generic[P]):
                 return Outcome(point, decrement, "")
             if taken == most_steps:
                 break
+            values.append(point.value)
+            if taken >= 2 * _LATELY and values[-1] - values[-_LATELY] < _CREEP:
+                return Outcome(point, decrement, "it was creeping along a ridge")
             better = _backtrack(evaluate, point, guide.shortened(direction))
             if better is None and self._pairs:
                 self.forget()

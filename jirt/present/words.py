@@ -166,6 +166,12 @@ def failures(estimate: Estimate) -> list[str]:
             f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
             f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
         )
+        moved = np.abs(point.x - (point.x if estimate.start is None else estimate.start))
+        if runaways := [labels.names[slot] for slot in labels.log_means if moved[slot] > 4]:
+            said.append(
+                f"{listing(runaways)} ran far towards 0 or infinity, so the data may not show that bend in the course. "
+                "Try a simpler one such as jirt.Linear(), or a prior."
+            )
     idle = (point.scoring.matrix.diagonal() < 1e-20) & np.isinf(point.scoring.caps) & point.objective.space.free
     if names := labels.named(idle[: -labels.tail]):
         said.append(

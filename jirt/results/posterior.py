@@ -39,7 +39,9 @@ class Posterior(Draws):
         super().__init__(sample.mode.point.objective.problem, space, sample.shape.prior, labelled)
         self._sample = sample
         self._free = self.summary()[space.estimated[labels.shown]]
-        self._failures = sampling_words.failures(sample, self._free, labels.item_slopes(labelled))
+        weights = labels.weights[space.estimated[labels.weights]]
+        hidden = pd.DataFrame(mixing(labelled[..., weights])._asdict(), [labels.names[slot] for slot in weights])
+        self._failures = sampling_words.failures(sample, pd.concat([self._free, hidden]), labels.item_slopes(labelled))
         self.divergences: int = int(sample.stats["diverging"].sum())
         self.converged: bool = not self._failures
 

@@ -1,7 +1,7 @@
 """Warm-up and sampling."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from jirt.errors import ModelError
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Progress
-from jirt.likelihood.marginal import shared_nodes
+from jirt.likelihood.marginal import marginal, shared_nodes
+from jirt.likelihood.mesh import allowed_error, can_refine, meshed, step_error
 from jirt.likelihood.rules import Grid
 from jirt.numerics.arrays import Floats
 from jirt.numerics.threads import one_blas_thread
@@ -61,9 +62,30 @@ def run_chains(mode: Estimate, plan: Plan, progress: Progress) -> Sample:
     while True:
         outcome = _Run(setup, plan, grid, progress).finished(mode)
         if isinstance(outcome, Sample):
-            return outcome
-        can_refine = grid is not None and np.isfinite(outcome) and grid.nodes <= LARGEST_GRID / 2
-        grid = Grid(2 * grid.nodes, 1.1 * grid.reach) if grid and can_refine else None
+            if (finer := _with_finer_steps(outcome)) is None:
+                return outcome
+            setup = Setup(mode := finer)
+            continue
+        is_open = grid is not None and np.isfinite(outcome) and grid.nodes <= LARGEST_GRID / 2
+        grid = Grid(2 * grid.nodes, 1.1 * grid.reach) if grid and is_open else None
+
+
+def _with_finer_steps(sample: Sample) -> Estimate | None:
+    """The mode again, if an ODE's steps, which suited it, are too coarse at the ends of some parameter's draws."""
+    mode, shape = sample.mode, sample.shape
+    objective, u = mode.point.objective, sample.u.reshape(-1, sample.u.shape[-1])
+    problem, labels = objective.problem, objective.problem.labels
+    if problem.study.mesh is None or not can_refine(problem):
+        return None
+    means = labels.means[list(shape.structure.path.driving)]
+    for draw in {*u[:, means].argmin(0), *u[:, means].argmax(0), 0}:
+        result = marginal(
+            problem, shape.space.values(shape.straight(u[draw], sample.target.knees)), mode.point.marginal.rule
+        )
+        if np.isfinite(result.loglik) and (error := step_error(problem, result)) > GRID_ERROR + allowed_error(problem):
+            objective = replace(objective, problem=meshed(problem, result.values, result, error))
+            return replace(mode, point=objective.at(mode.point.x, result.rule))
+    return None
 
 
 class _Run:
