@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 import jirt
-from benchmarks import workloads
+from benchmarks import courses, workloads
 
 
-def _longitudinal(table):
-    return jirt.Model(latent=jirt.Linear()), jirt.read(table, id="id", time="time")
+def _longitudinal(table, **options):
+    return jirt.Model(latent=jirt.Linear(**options)), jirt.read(table, id="id", time="time")
 
 
 def _domains(rng):
@@ -30,6 +30,9 @@ CASES = {
     "cohort": lambda rng: _longitudinal(workloads.cohort(rng)),
     "exam": lambda rng: (jirt.Model(), jirt.read(workloads.exam(rng))),
     "domains": _domains,
+    "occasion": lambda rng: _longitudinal(workloads.trial(rng), occasion=True),
+    "ode": lambda rng: (courses.dosed_model(), courses.dosed().simulate(1)),
+    "neural": lambda rng: (jirt.Model(latent=jirt.Neural("arm")), courses.rise_and_fall().simulate(1)),
 }
 
 

@@ -15,12 +15,15 @@ import pandas as pd
 import jirt
 from benchmarks import courses
 
+CASES = [*courses.PRESETS, "ode", "neural"]
+
 
 def recovery(name, seeds):
     study = courses.dosed() if name == "ode" else courses.study(*courses.PRESETS[name])
     truth, recovered, silent, covered = pd.Series(study.truth), 0, 0, []
     is_item = truth.index.str.match(r"(a|b|sd)\[")
-    for seed in range(1, seeds + 1):
+    first = 10_000 * CASES.index(name)  # or all the cases would share their luck
+    for seed in range(first, first + seeds):
         fit = jirt.fit(study.model, data := study.simulate(seed))
         summary = fit.summary().loc[truth.index]
         is_highest = fit.loglik > jirt.fit(study.model, data, init=truth).loglik - 0.05
@@ -56,7 +59,7 @@ def network(seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=[*courses.PRESETS, "ode", "neural"])
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     warnings.simplefilter("ignore", jirt.ConvergenceWarning)  # they are counted

@@ -31,8 +31,8 @@ def test_the_typical_course_matches_the_delta_method(fit):
     assert list(course) == ["arm", "time", "estimate", "lower", "upper"]
     assert np.allclose(course["estimate"], exact["estimate"])
     assert (
-        np.abs(course[["lower", "upper"]].to_numpy() - exact[["lower", "upper"]].to_numpy()).T
-        < 0.4 * exact["se"].to_numpy()
+        0.4 * exact["se"].to_numpy()
+        > np.abs(course[["lower", "upper"]].to_numpy() - exact[["lower", "upper"]].to_numpy()).T
     ).all()
 
 
@@ -68,7 +68,7 @@ def test_intervals_hold_their_share_of_new_subjects_and_later_visits(fit, scale)
     forecast = last.merge(fit.predict(last[["id", "time"]], data=so_far, **options))
     unseen = last.merge(fit.predict([40], kind="population", by="arm", **options))
     for each in (forecast, unseen):
-        assert len(each) == 300 and 0.74 < each[scale].between(each["lower"], each["upper"]).mean()
+        assert len(each) == 300 and each[scale].between(each["lower"], each["upper"]).mean() > 0.74
         assert each[scale].between(each["lower"], each["upper"], inclusive="neither").mean() < 0.86
     assert (forecast["upper"] - forecast["lower"]).mean() < 0.85 * (unseen["upper"] - unseen["lower"]).mean()
 

@@ -66,7 +66,7 @@ def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: 
     """The study's subjects at these times, to be averaged. Those that the model cannot tell apart count once."""
     data = problem.data if doses is None else dosed(problem.data, doses)
     study, firsts = problem.study, np.unique(data.subject, return_index=True)[1]
-    marks = [study.design.T, *(pd.factorize(data.covariate(name))[0][firsts, None] for name in by)]
+    marks: list[Any] = [study.design.T, *(pd.factorize(data.covariate(name))[0][firsts, None] for name in by)]
     varying = study.covariates != study.covariates[:, firsts[data.subject]]
     marks += [study.covariates[:, firsts].T, np.bincount(data.subject, varying.any(0))[:, None] > 0]
     marks[-1] = marks[-1] * np.arange(1, len(firsts) + 1)[:, None]
@@ -143,7 +143,7 @@ def _averaged(data: Data, wanted: Ints, weights: Floats, by: list[str]) -> Rows:
     )
     cells = table.groupby(names or np.zeros(len(wanted)), dropna=False, observed=True).ngroup().to_numpy()
     own, keys = weights[data.subject[wanted]], table.iloc[np.unique(cells, return_index=True)[1]]
-    return Rows(data, wanted, keys.reset_index(drop=True), cells, own / np.bincount(cells, own)[cells])
+    return Rows(data, wanted, keys.reset_index(drop=True), cells.astype(int), own / np.bincount(cells, own)[cells])
 
 
 def _bare(data: Data) -> Data:

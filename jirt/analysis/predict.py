@@ -102,7 +102,7 @@ class _Draws:
         return np.add.reduceat((by_row * self._rows.shares)[:, self._order], self._firsts, 1)
 
     def pooled(self, draws: list[Values]) -> Iterator[tuple[Floats, Floats]]:
-        """Outputs [draw, output, result] with weights [draw, result]. A result that is an average draws one of its rows."""
+        """Outputs [draw, output, result] with weights [draw, result]. An average draws one of its rows."""
         is_observed, ends = self._request.is_observed, self._rows.shares[self._order].cumsum()
         for seed, values in enumerate(draws):
             traits, weights = self._traits(values, AT_ONCE, seed, is_observed)

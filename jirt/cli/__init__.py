@@ -94,7 +94,12 @@ def _sample(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, ini
 def _without_covariates(options: argparse.Namespace, used: list[str]) -> list[str]:
     """--exclude, and the columns that other options use: a treatment arm is no item."""
     formulas = f"{options.treatment or ''} {options.covariates or ''}"
-    used = [*used, *(quoted or bare for quoted, bare in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", formulas))]
+    used = [
+        *used,
+        *options.varying,
+        options.visit,
+        *(quoted or bare for quoted, bare in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", formulas)),
+    ]
     headers = set(read_headers(options.file)) - {options.time, *(options.id or [])}
     return [*(options.exclude or []), *(name for name in used if name in headers)]
 
@@ -122,6 +127,10 @@ def _in_shell_terms(message: str) -> str:
         "jirt.Static()": "--latent static",
         "jirt.Quadrature(nodes)": "a number of nodes",
         "correlated=True": "--correlated",
+        "occasion=False": "--no-occasion",
+        "occasion=True": "--occasion",
+        'jirt.Visits(by="visit")': "--visit COLUMN",
+        "jirt.Linear()": "--latent linear",
         'scale="auto"': "--scale auto",
     }.items():
         message = message.replace(python, shell)

@@ -22,17 +22,26 @@ FAMILIES: dict[str, Any] = {
     "count": jirt.Count,
     "continuous": jirt.Continuous,
 }
+COURSES: dict[str, Any] = {
+    course.__name__.lower(): course for course in (jirt.Linear, jirt.Emax, jirt.Exponential, jirt.Weibull, jirt.Power)
+}
 
 
 def model(options: argparse.Namespace) -> jirt.Model:
     latent: jirt.Trajectory
-    if (options.latent or ("linear" if options.time else "static")) == "linear":
-        slope = {"random": jirt.Random, "shared": jirt.Shared}[options.slope](options.treatment or "")
-        latent = jirt.Linear(jirt.Random(options.covariates or ""), slope, correlated=options.correlated)
-    elif options.correlated or options.slope != "random":
-        raise JirtError("--correlated and --slope need a trait that changes: add --time and --latent linear.")
+    name, baseline = options.latent or ("linear" if options.time else "static"), jirt.Random(options.covariates or "")
+    settings: Any = {"varying": options.varying} | ({} if options.occasion is None else {"occasion": options.occasion})
+    if name in ("static", "visits") and (options.correlated or options.slope == "shared"):
+        raise JirtError("--correlated and --slope need a course such as --latent linear, and --time.")
+    if options.visit and name != "visits":
+        raise JirtError("--visit needs --latent visits.")
+    if name == "static":
+        latent = jirt.Static(jirt.Random(" + ".join(filter(None, [options.treatment, options.covariates]))), **settings)
+    elif name == "visits":
+        latent = jirt.Visits(baseline, jirt.Shared(options.treatment or ""), by=options.visit, **settings)
     else:
-        latent = jirt.Static(jirt.Random(" + ".join(filter(None, [options.treatment, options.covariates]))))
+        change = {"random": jirt.Random, "shared": jirt.Shared}[options.slope](options.treatment or "")
+        latent = COURSES[name](baseline, change, correlated=options.correlated, **settings)
     fixed = {label: value(text) for label, text in options.fixed}
     families, loadings, priors = _families(options), _loadings(options.loadings), _priors(options.priors)
     return jirt.Model(families, latent, loadings=loadings, scale=options.scale, priors=priors, fixed=fixed)

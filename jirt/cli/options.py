@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jirt
-from jirt.cli.models import FAMILIES, value
+from jirt.cli.models import COURSES, FAMILIES, value
 
 _EXAMPLE = """examples:
   jirt fit exam.csv --id student --out results/
@@ -73,10 +73,13 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     add("--loadings", **several, metavar="TRAIT=ITEMS", help="such as 'motor=M*' mood=q1,q2; or a number to explore")
     add("--link", choices=["logit", "probit"], default="logit")
     add("--form", choices=["difficulty", "intercept"], default="difficulty")
-    add("--latent", choices=["static", "linear"], help="default: linear with --time, otherwise static")
-    add("--treatment", metavar="FORMULA", help="effects on the slope, or on the level of a static trait")
+    add("--latent", choices=["static", *COURSES, "visits"], help="default: linear with --time, otherwise static")
+    add("--treatment", metavar="FORMULA", help="effects on the slope or change, or on the level of a static trait")
     add("--covariates", metavar="FORMULA", help="effects on the baseline, such as 'age + sex'")
-    add("--slope", choices=["random", "shared"], default="random", help="whether it varies between subjects")
+    add("--varying", **several, default=[], metavar="COLUMN", help="covariates that change, and add to the trait")
+    add("--visit", metavar="COLUMN", help="names the planned visits, for --latent visits")
+    add("--occasion", action=argparse.BooleanOptionalAction, help="let the trait vary from visit to visit")
+    add("--slope", choices=["random", "shared"], default="random", help="whether it, or the change, varies by subject")
     add("--correlated", action="store_true", help="let the baseline and the slope correlate")
     add(
         "--scale", choices=["auto", "anchor"], default="auto", help="standardise the baseline, or anchor the first item"

@@ -59,7 +59,8 @@ class Dosing(NamedTuple):
 
     def of(self, places: Ints) -> "Dosing":
         """With the subjects renumbered to their `places`, and dropped where that is -1."""
-        return Dosing(*(field[places[self.subject] >= 0] for field in self._replace(subject=places[self.subject])))
+        fields: Any = self._replace(subject=places[self.subject])
+        return Dosing(*(field[fields.subject >= 0] for field in fields))
 
 
 def together(parts: Sequence[Dosing]) -> Dosing:
@@ -72,13 +73,13 @@ def subjects_of(table: pd.DataFrame, keys: pd.DataFrame) -> Ints:
     def spelt(ids: pd.DataFrame) -> pd.MultiIndex:
         return pd.MultiIndex.from_frame(ids.convert_dtypes().astype(str).apply(lambda column: column.str.strip()))
 
-    return spelt(keys).get_indexer(spelt(table[[column_named(table, name, "the id") for name in keys]]))
+    return spelt(keys).get_indexer(spelt(table[[column_named(table, name, "the id") for name in keys.columns]]))
 
 
 def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFrame) -> Dosing:
     table = visits
     if doses.table is not None:
-        table = load(doses.table, list(keys))
+        table = load(doses.table, list(keys.columns))
         if (subject := subjects_of(table, keys)).max() < 0:
             raise DataError(
                 f"No id in the table of doses ({listing(table[keys.columns[0]].unique(), 3)}) is one of the data's "
@@ -92,8 +93,8 @@ def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFr
         rows = rows.drop_duplicates()
         if (twice := rows.duplicated(["subject", "time"]).to_numpy() & rows["amount"].notna().to_numpy()).any():
             raise DataError(
-                f"A subject's visits describe different doses for the same time ({row_name(rows.index, twice.argmax())})"
-                ". If the dose changes, give time= the column of each dose's time, or pass a table of doses."
+                f"A subject's visits give different doses for one time ({row_name(rows.index, int(twice.argmax()))}). "
+                "If the dose changes, give time= the column of each dose's time, or pass a table of doses."
             )
     return _one_by_one(rows)
 

@@ -44,7 +44,8 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     sds = np.where(np.array(structure.logs)[effects], np.minimum(sds, 0.5), sds)
     coefficients = np.zeros(len(structure.owners))
     coefficients[labels.means - labels.edge] = typical.means
-    occasion, weights = 0.35 * spreads[list(structure.occasions)], problem.networks[0] if len(labels.weights) else []
+    occasion = 0.35 * spreads[list(structure.occasions)]
+    weights = problem.networks[0] if len(labels.weights) else np.zeros(0)
     latent = np.concatenate(
         [coefficients, (sds[:, None] * root).ravel(), occasion, weights, -typical.traits, 1 / spreads]
     )

@@ -20,7 +20,7 @@ _TRACE = 1e-30  # keeps the derivatives of concentration ** hill finite before t
 class Kinetics(ABC):
     """With `ka`, compartment 1 is the gut and 2 the central one; without, the central one is 1.
 
-    The body is held as modes, each of which takes in all that reaches the central compartment and decays at its own rate.
+    The body is held as modes, each of which takes in all that reaches the centre and decays at its own rate.
     """
 
     modes: int

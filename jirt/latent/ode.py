@@ -21,7 +21,7 @@ Initial = Callable[[Any, Any], Any]
 
 
 class ODE(Trajectory):
-    """A state y starts at `initial(p, x)` and changes at the rate `rates(t, y, p, x)`. The trait is `trait(t, y, p, x)`.
+    """A state y starts at `initial(p, x)` and changes by `rates(t, y, p, x)`. The trait is `trait(t, y, p, x)`.
 
     Parameters, `correlated` and `occasion` are as in `Trajectory`. Doses come with the data.
 

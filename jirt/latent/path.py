@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jirt.latent.network import Net
+from jirt.numerics.arrays import AnyArray
 from jirt.numerics.stepping import State, Steps, System, march, march_adaptively
 
 
@@ -18,8 +19,8 @@ class Own(NamedTuple):
     """What one subject brings to a path."""
 
     p: tuple[Array, ...]  # apart, so that no derivative is carried for a parameter that does not vary
-    weights: Float[Array, " value"]  # of the networks
-    x: Float[Array, "covariate ..."]  # by visit, or at one
+    weights: Float[AnyArray, " value"]  # of the networks
+    x: Float[AnyArray, "covariate ..."]  # by visit, or at one
     calls: list[list[Array]] | None = None  # for each network, collects its inputs
 
 

@@ -29,7 +29,7 @@ class Preset(Trajectory):
             known = ", ".join([*parameters, *Options.__annotations__])
             raise ModelError(f'{type(self).__name__} has no "{name}". It takes {known}.')
         varying = options.get("varying", ())
-        effects = dict.fromkeys([varying] if isinstance(varying, str) else varying, Shared())
+        effects: dict[str, Parameter] = dict.fromkeys([varying] if isinstance(varying, str) else varying, Shared())
         effects |= varying if isinstance(varying, Mapping) else {}
         for name in effects.keys() & {*parameters, *Options.__annotations__}:
             raise ModelError(f'The covariate "{name}" has the name of a parameter. Rename the column.')

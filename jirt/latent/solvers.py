@@ -1,6 +1,7 @@
 """One step of an ODE whose state is a tuple of scalars, which keeps subjects on the last axis of every array."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,10 +37,10 @@ def kvaerno(rates: Rates, y: Y, length: Array) -> Y:
     import diffrax
 
     solver, start = diffrax.Kvaerno3(root_finder=diffrax.VeryChord(1e-6, 1e-12), scan_kind="bounded"), jnp.stack(y)
-    weights = np.diag(solver.tableau.a_diagonal)
+    weights = np.diag(np.asarray(solver.tableau.a_diagonal))
     weights[np.tril_indices(len(weights), -1)] = np.concatenate(solver.tableau.a_lower)
 
-    def change(share: Array, y: Array, _: None = None) -> Array:
+    def change(share: Any, y: Array, _: Any = None) -> Array:
         return length * jnp.stack(rates(share * length, tuple(y)))
 
     def misfit(stages: Array) -> Array:

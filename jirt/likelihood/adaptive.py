@@ -91,13 +91,12 @@ def _average(
 
     def at_node(states: State, n: Array) -> tuple[_Sums, State]:
         point = nodes.points[n][:, None]
-        value, pull_back, (*subjects, variances) = jax.vjp(
-            joint, params, mode + apply(root, point), local, states, has_aux=True
-        )
+        z = mode + apply(root, point)
+        value, pull_back, subjects = jax.vjp(joint, params, z, local, states, has_aux=True)
         weight = jnp.exp(value - peak + nodes.log_weights[n])
         by_params, by_z, by_local, by_states = pull_back(weight)
-        squares = Subjects(subjects[0] ** 2, subjects[1] ** 2 + (0 if variances is None else variances))
-        moments = jax.tree.map(lambda x: x * _like(weight, x), (Subjects(*subjects), squares))
+        squares = Subjects(subjects.parameters**2, subjects.traits**2 + (subjects.variances if local else 0))
+        moments = jax.tree.map(lambda x: x * _like(weight, x), (Subjects(*subjects[:2]), squares))
         return _Sums(weight, by_params, by_z, by_z[:, None] * point[None], by_local, *moments), by_states
 
     def at_run(run: Array) -> _Sums:

@@ -37,7 +37,7 @@ class Subjects(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """Effects list the subject's, then any that visits have. Those are eliminated from the precision, visit by visit."""
+    """Effects list the subject's, then any that visits have, which are eliminated from the precision."""
 
     value: BySubject
     gradient: Vectors

@@ -29,7 +29,7 @@ def allowed_error(problem: Problem) -> float:
 
 
 def meshed(problem: Problem, values: Values, near: Marginal | None = None, error: float = 0.0) -> Problem:
-    """With steps that suit the subjects' posteriors in `near`, or else their prior; finer if the last had this `error`."""
+    """With steps for the subjects' posteriors in `near`, or else their prior; finer if the last had this `error`."""
     events, old = problem.study.events, problem.study.mesh
     if events is None:
         return problem
@@ -37,7 +37,7 @@ def meshed(problem: Problem, values: Values, near: Marginal | None = None, error
     local = max(local * float(np.clip(allowed_error(problem) / 3 / (error + 1e-300), 1e-2, 1)) ** 1.25, _FINEST)
     centre, *others = (_course(problem, values, z, local) for z in _points(problem, near, _WIDE))
     refuse_failure(centre, problem.data, "at these parameters")
-    spent = np.fmax.reduce([course.spent for course in (centre, *others)])
+    spent = np.fmax.reduce(np.array([course.spent for course in (centre, *others)]))
     # A start may show none of the changes that the fit will come to.
     spans = np.repeat(np.add.reduceat(events.steps.length, events.firsts), events.counts) + 1e-300
     spent = np.maximum(spent, np.outer(_FEWEST * events.steps.length / spans, MARKS))
@@ -62,7 +62,7 @@ def step_error(problem: Problem, result: Marginal) -> float:
             layout.by_subject(reduce_blocks(change, layout.blocks, layout.subjects, layout.rows, result.parts)[1])
         )
     mean = np.mean(changes, 0)
-    # Errors that cancel in the total can still move the estimates, by about their root sum of squares in standard errors.
+    # Errors that cancel in the total still move estimates, by about their root sum of squares in standard errors.
     return float(np.nan_to_num(max(abs(mean.sum()), np.sqrt((mean**2).sum())), nan=np.inf, posinf=np.inf))
 
 

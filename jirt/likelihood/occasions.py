@@ -49,7 +49,7 @@ def chosen(structure: Structure, by_trait: Array) -> Array:
 def posterior_root(structure: Structure, sds: Array, second: Array) -> Array:
     """Of the covariance of a visit's effects, given the subject's. `sds` are in working units."""
     bend = chosen(structure, chosen(structure, second).swapaxes(0, 1)) * sds[:, None] * sds[None]
-    return inverse_root(np.eye(len(sds))[..., None, None] - bend, positive_pivot)
+    return inverse_root(jnp.eye(len(sds))[..., None, None] - bend, positive_pivot)
 
 
 def visit_logliks(

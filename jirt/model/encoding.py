@@ -74,7 +74,8 @@ class Encoding:
             values = pd.Series(data.times) if column is None else spelt(column, data)
             if len(unseen := values[~values.isin(known)].unique()):
                 raise DataError(
-                    f'"{column or data.time}" has the value {listing(unseen)}, but the model knows only {listing(known, 12)}.'
+                    f'"{column or data.time}" has the value {listing(unseen)}, but the model knows only '
+                    f"{listing(known, 12)}."
                 )
 
     def _events(self, data: Data) -> Schedule | None:

@@ -41,7 +41,9 @@ def solved(structure: Structure, own: Own, block: Block, tolerance: Array) -> tu
     """The traits, an ODE's states, and the steps that it took. It is solved adaptively, not on the block's mesh."""
     path, states, spent = structure.path, None, None
     if block.events:
-        states, spent = jax.vmap(lambda own, events: path.states(own, *events, tolerance), -1, -1)(own, block.events)
+        states, spent = jax.vmap(lambda own, at: path.states(own, at.steps, at.reads, tolerance), -1, -1)(
+            own, block.events
+        )
     return structure.traits(own, block, states), states, spent
 
 
@@ -75,10 +77,9 @@ def follow(
             np.concatenate([np.asarray(traits)[None], np.asarray(slopes) * np.where(logs, own, 1)[:, None, None]])
         )
         if study.events and spent is not None:
-            step, place = np.nonzero(
-                np.arange(len(steps := np.asarray(steps)))[:, None] < study.events.counts[subjects]
-            )
-            spent[study.events.firsts[subjects[place]] + step] = steps[step, :, place]
+            taken = np.asarray(steps)
+            step, place = np.nonzero(np.arange(len(taken))[:, None] < study.events.counts[subjects])
+            spent[study.events.firsts[subjects[place]] + step] = taken[step, :, place]
     joined = layout.by_row(parts)
     return Course(joined[0], joined[1:], spent)
 

@@ -180,7 +180,9 @@ class Structure:
             return None
         z = jnp.pad(z[: self.driving], ((0, len(self.random) - self.driving), (0, 0)))
         own = Own(self.parameters(latent, block.design, z), latent.weights, block.covariates)
-        return jax.vmap(lambda own, mesh: self.path.states(own, *mesh, None)[0], -1, -1)(own, block.mesh)
+        return jax.vmap(lambda own, mesh: self.path.states(own, mesh.steps, mesh.reads, None)[0], -1, -1)(
+            own, block.mesh
+        )
 
     def traits(self, own: Own, block: Block, states: State) -> Float[Array, "trait visit subject"]:
         return jax.vmap(self.path.along, -1, -1)(own, block.times, states)

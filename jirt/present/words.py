@@ -104,7 +104,8 @@ def integration(estimate: Estimate) -> str:
 def solver(estimate: Estimate) -> str:
     if (mesh := estimate.point.objective.problem.study.mesh) is None:
         return ""
-    return f"up to {counted(mesh.counts.max(), 'step')} a subject; their error in the log-likelihood is {_within(estimate.step_error)}"
+    steps = counted(mesh.counts.max(), "step")
+    return f"up to {steps} a subject; their error in the log-likelihood is {_within(estimate.step_error)}"
 
 
 def networks(estimate: Estimate) -> str:
@@ -166,8 +167,8 @@ def failures(estimate: Estimate) -> list[str]:
             f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
             f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
         )
-        moved = np.abs(point.x - (point.x if estimate.start is None else estimate.start))
-        if runaways := [labels.names[slot] for slot in labels.log_means if moved[slot] > 4]:
+        distances = np.abs(point.x - (point.x if estimate.start is None else estimate.start))
+        if runaways := [labels.names[slot] for slot in labels.log_means if distances[slot] > 4]:
             said.append(
                 f"{listing(runaways)} ran far towards 0 or infinity, so the data may not show that bend in the course. "
                 "Try a simpler one such as jirt.Linear(), or a prior."

@@ -58,7 +58,7 @@ class Result(ABC):
 
     @property
     def params(self) -> "pd.Series[float]":
-        """Every parameter by label, fixed ones and networks' weights included: the estimates, or the means of the draws."""
+        """Every parameter by label, with fixed ones and networks' weights: estimates, or the means of the draws."""
         return self._series(self._values)
 
     @property

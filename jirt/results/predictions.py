@@ -50,7 +50,7 @@ def predicted(
             if isinstance(design, pd.DataFrame) and by is None:
                 rows = rows._replace(keys=rows.keys.drop(columns=[name for name in like.id if name not in design]))
             own_id = [name for name in like.id if name in rows.keys]
-            lines = by if by is not None else own_id or [name for name in rows.keys if name != like.time]
+            lines = by if by is not None else own_id or [name for name in rows.keys.columns if name != like.time]
         table = predictions(problem, rows, None, beliefs, request)
     courses = Courses(table)
     outputs = {"item": ["item"], "trait": ["trait"] * bool(problem.labels.traits), "total": []}[request.scale]

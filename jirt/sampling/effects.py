@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -38,15 +39,15 @@ def subjects_of_draws(sample: Sample, numbers: Ints) -> Iterator[Subjects]:
         if sample.grid is None:
             errors = by_stack(shape, target, sample.errors[chain, draw // sample.thinning].astype(float))
             stacks = zip(errors, target.stacks, strict=True)
-            parts = [_sampled(structure, values, u - target.mode, *part) for part in stacks]
-            parameters, traits = ([own for part in parts for own in np.asarray(part[k])] for k in (0, 1))
+            sampled = [_sampled(structure, values, u - target.mode, *part) for part in stacks]
+            parameters, traits = ([own for part in sampled for own in np.asarray(part[k])] for k in (0, 1))
             yield Subjects(layout.by_subject(parameters), layout.by_row(traits))
         else:
             nodes = shared_nodes(problem, replace(sample.grid, nodes=2 * sample.grid.nodes))
             random = np.random.default_rng([sample.plan.seed, number])
             uniforms = [random.random((2, block.times.shape[1])) for block in layout.blocks]
             given = (structure, problem.is_complete), values, nodes
-            parts = reduce_blocks(
+            parts: list[Any] = reduce_blocks(
                 lambda *block, given=given: (None, _on_grid(*given, *block)), layout.blocks, uniforms
             )[1]
             levels = problem.subjects_at(values, layout.by_subject(parts))
