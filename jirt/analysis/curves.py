@@ -45,8 +45,8 @@ def trait_moments(problem: Problem, labelled: Floats) -> tuple[Floats, Floats]:
     course = problem.follow(means, labelled[labels.weights], ROUGH)
     between = labelled[labels.sds] ** 2 @ (course.slopes[list(problem.structure.random)] ** 2).mean(2)
     between[list(problem.structure.occasions)] += labelled[labels.occasions] ** 2
-    sds = np.sqrt(course.traits.var(1) + between)
-    return course.traits.mean(1), np.where(sds > 0, sds, 1)
+    sds = np.sqrt(course.traits.var(1, where=problem.measured) + between)
+    return course.traits.mean(1, where=problem.measured), np.where(sds > 0, sds, 1)
 
 
 def curve_table(

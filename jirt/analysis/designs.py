@@ -1,5 +1,6 @@
 """The rows that a prediction is for, from a table or from times and the subjects of a study."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,33 +27,27 @@ class Rows(NamedTuple):
     shares: Floats  # and its weight in that
 
 
-def as_design(design: Any, like: Data, doses: Any = None, own: bool = False) -> Data:
+def as_design(design: Any, like: Data, has_memory: bool = False) -> Data:
     """A table that names its columns as `like` does. Without ids, each set of covariates is a subject.
 
-    Unless `doses` are given it gets the same regimen as `like`, or if the subjects are its `own`, the same doses.
+    For a course that `has_memory`, sets that follow each other in time may be meant as one subject.
     """
-    if not isinstance(design, Data):
-        table, ids = load(design, like.id), list(like.id) or ["id"]
-        if like.time is not None:
-            column_named(table, like.time, "the time of the design")
-        if not set(ids) <= set(table):
-            others = [name for name in table if name != like.time]
-            table = table.assign(
-                **dict.fromkeys(ids, 1 + table.groupby(others, dropna=False, sort=False).ngroup() if others else 1)
+    if isinstance(design, Data):
+        return design
+    table, ids, time = load(design, like.id), list(like.id) or ["id"], as_list(like.time)
+    for name in time:
+        column_named(table, name, "the time of the design")
+    if absent := [name for name in ids if name not in table]:
+        others = [name for name in table if name not in time]
+        sets = table.groupby(others or np.zeros(len(table)), dropna=False, sort=False).ngroup()
+        if has_memory and sets.max() > 0 and not table[time[0]].duplicated().any():
+            raise DataError(
+                f'The design has no column "{absent[0]}", so it is not clear whether its rows are one subject whose '
+                "covariates change, or several. Add that column."
             )
-            table = table.assign(
-                **{ids[-1]: table[ids[-1]] + len(table) * table.groupby([*ids, *as_list(like.time)]).cumcount()}
-            )
-        design = read(table, id=ids, time=like.time, items=[])
-    if doses is not None:
-        return dosed(design, doses)
-    if design.dosing is None and like.regimens and not own and all(one.table is None for one in like.regimens):
-        return dosed(design, like.regimens)
-    if design.dosing is None and like.dosing is not None and not own:
-        return replace(
-            design, dosing="The fit's data have doses, but the design has none. Give it its own with doses=."
-        )
-    return design
+        repeats = table.groupby([sets, *(table[name] for name in time)], dropna=False).cumcount()
+        table = table.assign(**dict.fromkeys(absent, 1 + sets + len(table) * repeats))
+    return read(table, id=ids, time=like.time, items=[])
 
 
 def of_table(design: Data, by: list[str] | None) -> Rows:
@@ -62,30 +57,67 @@ def of_table(design: Data, by: list[str] | None) -> Rows:
     return _averaged(_bare(design), rows, np.ones(design.n_subjects), by)
 
 
-def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: Any) -> Rows:
-    """The study's subjects at these times, to be averaged. Those that the model cannot tell apart count once."""
+def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: Any, copies: int) -> Rows:
+    """The study's subjects at these times, to be averaged. A few stand for those that the model cannot tell apart:
+    so many `copies` for a whole group.
+    """
     data = problem.data if doses is None else dosed(problem.data, doses)
-    study, firsts = problem.study, np.unique(data.subject, return_index=True)[1]
-    marks: list[Any] = [study.design.T, *(pd.factorize(data.covariate(name))[0][firsts, None] for name in by)]
-    varying = study.covariates != study.covariates[:, firsts[data.subject]]
-    marks += [study.covariates[:, firsts].T, np.bincount(data.subject, varying.any(0))[:, None] > 0]
-    marks[-1] = marks[-1] * np.arange(1, len(firsts) + 1)[:, None]
+    firsts = np.unique(data.subject, return_index=True)[1]
+    subjects = pd.DataFrame({name: data.covariate(name).iloc[firsts].to_numpy() for name in by}, range(len(firsts)))
+    group = subjects.groupby(by or np.zeros(len(firsts)), dropna=False).ngroup()
+    kind = np.unique(np.column_stack([group, _marks(problem, data, firsts)]), axis=0, return_inverse=True)[1].ravel()
+    table = pd.DataFrame({"group": group, "kind": kind})
+    if kind.max() >= _MOST_SUBJECTS:
+        table = (
+            table.sample(frac=1, random_state=0)
+            .groupby("group")
+            .head(_MOST_SUBJECTS // (group.max() + 1) + 1)
+            .sort_index()
+        )
+    counts, sizes = (table.groupby(name)[name].transform("size") for name in ("kind", "group"))
+    kept = np.minimum(counts, np.ceil(copies * counts / sizes))
+    weights = (counts / kept)[table.groupby("kind").cumcount() < kept]
+    rows = of_subjects(data.of_subjects(np.isin(np.arange(len(firsts)), weights.index)), plan(problem, times))
+    return _averaged(rows.data, rows.wanted, weights.to_numpy(), by)
+
+
+def _marks(problem: Problem, data: Data, firsts: Ints) -> Floats:
+    """[subject, mark]: equal for subjects whose courses the model cannot tell apart."""
+    study, column = problem.study, problem.encoding.latent.visit_column
+    covariates = study.covariates[[not name.startswith(f"{column}[") for name in problem.structure.path.covariates]]
+    varies = np.bincount(data.subject, (covariates != covariates[:, firsts[data.subject]]).any(0)) > 0
+    marks: list[Any] = [study.design.T, covariates[:, firsts].T, varies * np.arange(1, len(firsts) + 1)]
     if isinstance(data.dosing, Dosing):
         each = pd.util.hash_pandas_object(pd.DataFrame(data.dosing._asdict()).drop(columns="subject"), index=False)
-        marks.append(np.bincount(data.dosing.subject, each.to_numpy() >> 32, len(firsts))[:, None])
-    sample = np.random.default_rng(0).permutation(len(firsts))
-    groups = data.visits.iloc[firsts[sample]].groupby(by or np.zeros(len(sample)), dropna=False, observed=True)
-    if len(np.unique(np.hstack(marks), axis=0)) > _MOST_SUBJECTS:
-        sample = sample[groups.cumcount().to_numpy() < _MOST_SUBJECTS // groups.ngroups + 1]
-    _, first, counts = np.unique(np.hstack(marks)[sample], axis=0, return_index=True, return_counts=True)
-    order = np.argsort(sample[first])
-    rows = of_subjects(data.of_subjects(np.isin(np.arange(len(firsts)), sample[first])), _times(problem, times))
-    return _averaged(rows.data, rows.wanted, counts[order].astype(float), by)
+        marks.append(np.bincount(data.dosing.subject, each.to_numpy() >> 32, len(firsts)))
+    return np.column_stack(marks)
 
 
-def of_subjects(data: Data, design: Data | Floats | None) -> Rows:
-    """Subjects of `data` at their own visits, at these times, or at a design's rows. Covariates that the design lacks
-    are carried on from the last visit.
+def plan(problem: Problem, times: Floats | None) -> pd.DataFrame:
+    """Rows for every subject to take: at these times, or else over the study."""
+    data, latent, seen = problem.data, problem.encoding.latent, np.unique(problem.study.times)
+    if data.time is None:
+        return pd.DataFrame(index=[0])
+    if (column := latent.visit_column) is not None:
+        require_visits(problem, None if times is None else [])
+        return data.visits.groupby(column, observed=True)[data.time].median().sort_values().reset_index()
+    if times is None:
+        has_visits = any(trajectory.needs.times for trajectory in latent.trajectories)
+        times = seen if has_visits else np.unique(np.linspace(seen[0], seen[-1], _POINTS))
+    return pd.DataFrame({data.time: times})
+
+
+def require_visits(problem: Problem, columns: Any) -> None:
+    if columns is not None and (column := problem.encoding.latent.visit_column) is not None and column not in columns:
+        raise DataError(
+            f'The course is known only at the planned visits, so the design needs the column "{column}". '
+            "Or leave the design out."
+        )
+
+
+def of_subjects(data: Data, design: Data | pd.DataFrame | None, lasting: Sequence[str] = ()) -> Rows:
+    """Subjects of `data` at their own visits, all at the rows of a `plan`, or at a design's. Covariates that those
+    lack are carried on from the last visit. Those that are `lasting` hold for the past too, as what might have been.
     """
     if design is None or data.time is None:
         rows = np.arange(len(data.subject))
@@ -94,14 +126,20 @@ def of_subjects(data: Data, design: Data | Floats | None) -> Rows:
         table, subject = design.visits, subjects_of(design.visits, data.subject_keys())
     else:
         subject = np.repeat(np.arange(data.n_subjects), len(design))
-        table = data.subject_keys().iloc[subject].assign(**{data.time: np.tile(design, data.n_subjects)})
-        table = table.reset_index(drop=True)
+        parts = data.subject_keys().iloc[subject], design.iloc[np.tile(np.arange(len(design)), data.n_subjects)]
+        table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
     both = pd.concat([data.visits, table.drop(columns=list(data.id))], ignore_index=True)
     whose = np.append(data.subject, subject)
+    for name in set(lasting) & set(table.columns) - {*data.id, data.time}:
+        both[name] = both[name].mask(np.arange(len(both)) < len(data.subject))
     order = np.lexsort((both[data.time], whose))
     filled = both.iloc[order].groupby(whose[order]).ffill().groupby(whose[order]).bfill().sort_index()
     filled = filled.astype(
-        {name: kind for name, kind in data.visits.dtypes.items() if kind.kind in "iub" and name not in table}
+        {
+            name: kind
+            for name, kind in data.visits.dtypes.items()
+            if kind.kind in "iub" and (name in data.id or name not in table)
+        }
     )
     rows = np.arange(len(table))
     joined = _bare(replace(data, visits=filled, subject=whose))
@@ -126,14 +164,6 @@ def as_times(design: Any) -> Floats | None:
     if not (len(times) and np.isfinite(times).all()):
         raise DataError(f"A design must be a table, or one or more times as numbers; not {design!r}.")
     return pd.unique(times)
-
-
-def _times(problem: Problem, times: Floats | None) -> Floats:
-    seen = np.unique(problem.study.times)
-    if times is not None:
-        return times
-    has_visits = any(None in dict(one.needs.values) for one in problem.encoding.latent.trajectories)
-    return seen if has_visits else np.unique(np.linspace(seen[0], seen[-1], _POINTS))
 
 
 def _averaged(data: Data, wanted: Ints, weights: Floats, by: list[str]) -> Rows:

@@ -10,7 +10,7 @@ from jirt.analysis.curves import Beliefs, mean_answers, points_of
 from jirt.analysis.designs import Rows
 from jirt.analysis.effect_draws import AT_ONCE, courses, given_answers, normal_points
 from jirt.likelihood.marginal import Marginal, finite
-from jirt.model.probe import Course, refuse_failure
+from jirt.model.probe import refuse_failure
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats, Ints
@@ -87,14 +87,11 @@ class _Draws:
         """[output, result], over so many draws of the effects."""
         structure, kind = self._design.structure, self._request.kind
         if kind == "population":  # where many subjects are averaged, each needs few draws
-            count = max(2, count >> int(np.log2(len(self._rows.wanted) / len(self._rows.keys))))
+            count = max(2, count >> int(1e-9 - np.log2(self._rows.shares.max())))
         traits, weights = self._traits(values, 1 if kind == "typical" else count, seed, kind == "population")
         if is_estimate:
-            whole = np.zeros((structure.dimensions, len(self._design.data.subject)))
-            whole[:, self._rows.wanted] = traits.sum(0)
-            refuse_failure(
-                Course(whole, whole, whole if structure.path.compartments else None), self._design.data, "in the design"
-            )
+            failed = self._rows.wanted[~np.isfinite(traits).all((0, 1))]
+            refuse_failure(structure, self._design.data, failed, "in the design")
         by_row = sum(
             np.einsum("nor,nr->or", self._outputs(values, traits[k : k + AT_ONCE], False), weights[k : k + AT_ONCE])
             for k in range(0, len(traits), AT_ONCE)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jirt.data.read import dosed_like
 from jirt.data.table import Data, require_data
 from jirt.errors import DataError, listing
 from jirt.inference.objective import Progress
@@ -25,7 +26,7 @@ def with_new_data(problem: Problem, data: Data) -> Problem:
             f"The fit has no item {listing(unknown)}; its items are {listing(problem.encoding.items)}. "
             "Rename them, or leave them out with items= or exclude=."
         )
-    return problem.with_data(data)
+    return problem.with_data(dosed_like(data, problem.data, is_design=False))
 
 
 class Moments(NamedTuple):

@@ -50,7 +50,7 @@ def new_subjects(problem: Problem, values: Values, random: np.random.Generator) 
     z = random.normal(size=(problem.study.design.shape[1], len(structure.random))).T
     linear = problem.subjects_at(values, z[np.argsort(structure.random).argsort()])
     course = problem.follow(linear, latent.weights)
-    refuse_failure(course, problem.data, "in the simulation")
+    refuse_failure(structure, problem.data, course.failed, "in the simulation")
     for trait, sd in zip(structure.occasions, latent.occasion, strict=True):
         course.traits[trait] += sd * random.normal(size=course.traits.shape[1])
     return Subjects(natural(structure, linear), course.traits)

@@ -26,6 +26,7 @@ class Design:
     columns: tuple[str, ...] = ()
     spec: Any = None
     factors: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    variables: tuple[str, ...] = ()
 
     def matrix(self, data: Data) -> Floats:
         """[column, subject]"""
@@ -63,14 +64,20 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
         raise ModelError(
             f'A covariate called "{clash.pop()}" would share its label with a parameter. Rename the column.'
         )
-    return Design(formula, columns, matrix.model_spec, tuple((name, found) for name, found in factors.items() if found))
+    return Design(
+        formula,
+        columns,
+        matrix.model_spec,
+        tuple((name, found) for name, found in factors.items() if found),
+        tuple(factors),
+    )
 
 
 def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:
     """[covariate, visit]. A name such as arm[active] is 1 where a column has that value, and else 0."""
     values = np.empty((len(names), len(data.subject)))
     for row, name in zip(values, names, strict=True):
-        if name not in data.visits and (level := re.fullmatch(r"(.+?)\[(.*)\]", name)):
+        if level := _as_level(name, data):
             row[:] = (spellings := spelt(level[1], data)) == level[2]
             row[spellings.isna()] = np.nan
         else:
@@ -84,6 +91,25 @@ def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:
                 f"(first: {row_name(data.visits.index, int(absent.argmax()))}). Fill them in, or drop those rows."
             )
     return values
+
+
+def _as_level(name: str, data: Data) -> re.Match[str] | None:
+    return None if name in data.visits else re.fullmatch(r"(.+?)\[(.*)\]", name)
+
+
+def factor_levels(names: tuple[str, ...], data: Data, is_fitted: bool) -> dict[str, list[str]]:
+    """For each column of which these name a level, those levels and the data's."""
+    found: dict[str, list[str]] = {}
+    for level in filter(None, (_as_level(name, data) for name in names)):
+        if level[1] not in found:
+            found[level[1]] = spelt(level[1], data).dropna().unique().tolist()
+        if level[2] not in found[level[1]]:
+            if is_fitted:
+                raise DataError(
+                    f'The course reads {level[0]}, but "{level[1]}" has the values {listing(found[level[1]])}.'
+                )
+            found[level[1]].append(level[2])
+    return found
 
 
 def spelt(name: str, data: Data) -> "pd.Series[Any]":

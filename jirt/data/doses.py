@@ -23,6 +23,7 @@ class Doses:
     Args:
         table: a path or data frame with the data's id columns and a row for each dose or series of doses. Without one,
             the columns are those of the answers' own table.
+        time: by default, the column of `table` that is named as the data's time is; or else 0.
         duration, rate: of an infusion; give one of them. At 0 the dose is a bolus.
         every, count: `count` doses in all, one `every` so long from `time`.
         compartment: counted from 1.
@@ -32,7 +33,7 @@ class Doses:
     table: Any = None
     _: KW_ONLY
     amount: str | float
-    time: str | float = 0
+    time: str | float | None = None
     duration: str | float = 0
     rate: str | float = 0
     every: str | float = 0
@@ -43,7 +44,7 @@ class Doses:
     def __post_init__(self) -> None:
         true_or_false("first", self.first)
         for name in _FIELDS:
-            if not isinstance(getattr(self, name), str | Real):
+            if not isinstance(getattr(self, name), str | Real) and (name, self.time) != ("time", None):
                 raise DataError(f"{name}= must be one number or the name of a column, not {getattr(self, name)!r}.")
 
 
@@ -67,6 +68,11 @@ def together(parts: Sequence[Dosing]) -> Dosing:
     return Dosing(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def own_columns(regimens: Sequence[Doses]) -> list[str]:
+    """Those of the answers' own table that describe the doses."""
+    return [name for one in regimens if one.table is None for name in vars(one).values() if isinstance(name, str)]
+
+
 def subjects_of(table: pd.DataFrame, keys: pd.DataFrame) -> Ints:
     """Each row's place among the subjects' `keys`, or -1. An id matches whether it is held as a number or as text."""
 
@@ -76,7 +82,7 @@ def subjects_of(table: pd.DataFrame, keys: pd.DataFrame) -> Ints:
     return spelt(keys).get_indexer(spelt(table[[column_named(table, name, "the id") for name in keys.columns]]))
 
 
-def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFrame) -> Dosing:
+def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFrame, time: str) -> Dosing:
     table = visits
     if doses.table is not None:
         table = load(doses.table, list(keys.columns))
@@ -86,6 +92,12 @@ def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFr
                 f"({listing(keys.iloc[:, 0], 3)}). Spell them alike."
             )
     columns = {name: getattr(doses, name) for name in _FIELDS}
+    if doses.time is None:
+        columns["time"] = time if doses.table is not None and time in table else 0
+        if doses.table is not None and time not in table and np.bincount(subject[subject >= 0]).max() > 1:
+            raise DataError(
+                "The table of doses has several rows for a subject. Name the column of their times in time=."
+            )
     rows = pd.DataFrame({"subject": subject, "first": doses.first}, table.index).assign(
         **{name: _numbers(table, one) if isinstance(one, str) else float(one) for name, one in columns.items()}
     )[subject >= 0]
@@ -144,7 +156,7 @@ def from_nonmem(table: pd.DataFrame, keys: pd.DataFrame, time: str) -> Dosing:
         )
     columns = {
         "subject": subject,
-        "first": before == 0,
+        "first": (before == 0) & (total > 0),
         "amount": _numbers(table, names["AMT"]),
         "time": table[time].to_numpy(float),
         "duration": 0.0,

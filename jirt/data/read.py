@@ -10,7 +10,7 @@ import pandas as pd
 
 from jirt.data.answers import code_table
 from jirt.data.coding import Level, plain, recode
-from jirt.data.doses import Doses, described, dose_rows, from_nonmem, together
+from jirt.data.doses import Doses, described, dose_rows, from_nonmem, own_columns, together
 from jirt.data.source import Names, as_list, column_named, load, matching, numbers, row_name
 from jirt.data.table import Data, InputRows, one_value_each
 from jirt.errors import DataError, counted, listing
@@ -105,14 +105,33 @@ def read(
     )
     if doses is not None:
         return dosed(data, doses)
+    flags = [name for name in records.columns if name.upper() == "EVID"]
+    if is_event is None and flags and records[flags[0]].isin([1, "1"]).any():
+        return replace(data, dosing="The table has dose rows (EVID 1) but no column AMT. Rename the amounts' column.")
     if is_event is None or time is None:
         return data
-    if not is_event.any() and np.any(dose_rows(whole)):
-        return replace(data, dosing="where= left out every dose row. Keep them, or pass doses=.")
+    if not is_event.any():
+        lost = "where= left out every dose row. Keep them, or pass doses=."
+        return replace(data, dosing=lost if np.any(dose_rows(whole)) else None)
     try:
         return replace(data, dosing=from_nonmem(records, data.subject_keys(), time))
     except DataError as error:  # it matters only to an ODE
         return replace(data, dosing=str(error))
+
+
+def dosed_like(data: Data, like: Data, is_design: bool) -> Data:
+    """Without doses of its own, a table takes a regimen that its own columns describe. It is never just undosed."""
+    if data.dosing is not None or like.dosing is None:
+        return data
+    # A design's rows are times to predict at, and need not be all the times of doses.
+    if like.regimens and all(
+        one.table is None and not (is_design and isinstance(one.time, str)) for one in like.regimens
+    ):
+        try:
+            return dosed(data, like.regimens)
+        except DataError as error:  # it matters only to an ODE
+            return replace(data, dosing=str(error))
+    return replace(data, dosing="The fit's data have doses, but this table has none. Pass doses=; amount=0 means none.")
 
 
 def dosed(data: Data, doses: Any) -> Data:
@@ -123,9 +142,9 @@ def dosed(data: Data, doses: Any) -> Data:
         )
     if data.time is None:
         raise DataError("doses= needs id= and time= as well.")
-    for name in (name for one in regimens if one.table is None for name in vars(one).values() if isinstance(name, str)):
+    for name in own_columns(regimens):
         data.covariate(name)
-    parts = [described(one, data.visits, data.subject, data.subject_keys()) for one in regimens]
+    parts = [described(one, data.visits, data.subject, data.subject_keys(), data.time) for one in regimens]
     return replace(data, dosing=together(parts), regimens=regimens)
 
 

@@ -75,5 +75,5 @@ def schedule(subject: Ints, times: Floats, doses: Dosing | None) -> Schedule:
 def _without_rounding(times: Floats) -> Floats:
     """The seventh dose, one every 1/7 of a week, falls on week 1 and not just before or after it."""
     distinct, places = np.unique(times, return_inverse=True)
-    is_new = np.diff(distinct, prepend=-np.inf) > 1e-12 * np.abs(distinct)
+    is_new = np.diff(distinct, prepend=-np.inf) > 1e-13 * np.abs(distinct).max()
     return distinct[is_new][is_new.cumsum() - 1][places]

@@ -112,6 +112,7 @@ class Data:
                 f'"{name}" was read as an item, so it is no covariate. Leave it out with items= or exclude=.'
             )
         reason = self.unusable.get(name, suggestion(name, self.visits.columns, "columns beside the items"))
+        reason += " x.concentration needs an ODE with kinetics=." * (name == "concentration")
         raise DataError(f'The model uses "{name}", but the data have no such covariate. {reason}')
 
     def to_frame(self) -> pd.DataFrame:

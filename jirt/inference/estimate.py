@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,9 @@ def estimate(
     problem.labels.check(start, "init")
     typical, training = problem.typical(filled(problem.fixed, start)), None
     directions = np.ones(problem.labels.dimensions)
-    if len(weights := problem.labels.weights) and (is_free := problem.networks[1]).any():
-        first = filled(filled(problem.fixed, start)[weights], problem.networks[0])
-        problem = replace(problem, trained=(first, is_free))
+    if problem.networks.free.any():
+        first = filled(filled(problem.fixed, start)[problem.labels.weights], problem.networks.values)
+        problem = replace(problem, trained=problem.networks._replace(values=first))
         space, prior, _ = problem.space(typical, weak=for_sampling)
         x = starting_point(problem, space, start, typical, directions)
         problem, start, training = train(Objective(problem, space, prior, progress), x)
@@ -85,7 +86,22 @@ def estimate(
         other = search(turned := np.where(np.arange(len(directions)) == trait, -1, directions))
         if _height(other) > _height(best) + 0.01:
             best, directions = other, turned
+    if problem.study.events and (swapped := _flip_flopped(best.point, start)) is not None:
+        best = max(best, searcher(problem, swapped)(directions), key=_height)
     return best
+
+
+def _flip_flopped(point: Evaluation, start: Floats) -> Floats | None:
+    """Absorption and elimination can change places and leave the typical concentration as it is. So where absorption
+    came out the slower, this is a start on the other side.
+    """
+    problem, space = point.objective.problem, point.objective.space
+    slots, values, swapped = problem.labels.slots, space.reported(point.x)[0], start.copy()
+    for name in (name for name in problem.structure.path.names if name.rpartition(".")[2] == "ka"):
+        ka, cl, v = (slots.get(f"{name[:-2]}{own}.mean", -1) for own in ("ka", "cl", "v"))
+        if min(ka, cl, v) >= 0 and space.estimated[[ka, v]].all() and values[ka] < values[cl] / values[v]:
+            swapped[[ka, cl, v]] = values[cl] / values[v], values[cl], values[cl] / values[ka]
+    return None if np.array_equal(swapped, start, equal_nan=True) else swapped
 
 
 def _height(result: Estimate) -> float:
@@ -97,14 +113,14 @@ def _solved_and_maximised(objective: Objective, x: Floats, rule: Rule | None, ro
     problem, near, error = objective.problem, None, 0.0
     if problem.study.events is None:
         return _maximised(objective, x, rule, roughly)
-    while True:
-        problem = meshed(problem, objective.space.values(x), near, error)
-        # A first, rough search finds out where the steps must be accurate.
-        result = _maximised(replace(objective, problem=problem), x, rule, roughly or near is None)
-        is_rough, x, near = near is None and not roughly, result.point.x, result.point.marginal
-        if (error := step_error(problem, near)) <= allowed_error(problem) or not can_refine(problem):
+    for is_rough in chain([True], repeat(roughly)):  # a first, rough search finds where the steps must be accurate
+        if near is None or error > allowed_error(problem):
+            problem = meshed(problem, objective.space.values(x), near, error)
+        result = _maximised(replace(objective, problem=problem), x, rule, is_rough)
+        x, near, error = result.point.x, result.point.marginal, step_error(problem, result.point.marginal)
+        if is_rough == roughly and (error <= allowed_error(problem) or not can_refine(problem)):
             break
-    return replace(_maximised(result.point.objective, x, rule, False) if is_rough else result, step_error=error)
+    return replace(result, step_error=error)
 
 
 def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
@@ -116,7 +132,8 @@ def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool
     if not is_finite(point):
         raise ModelError(
             "The course has no finite derivative at some visit. jnp.where does not hide a branch that is undefined "
-            "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1))."
+            "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1)). Otherwise give "
+            "the course's parameters better values in init=."
         )
     search = _Search(problem, point.marginal.rule)
     if rule is None and not roughly:

@@ -16,7 +16,7 @@ from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Quadrature, Quasi, Rule, unpadded
 from jirt.likelihood.scores import mean_score, node_scores
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Floats
+from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
 from jirt.numerics.threads import one_blas_thread
 
@@ -49,15 +49,24 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     # A grid's error ripples with its spacing, so the curvature feels it more than the estimates do.
     if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.study.design.shape[1]):
         rule = finer_rule(problem, point.marginal) or rule
-    if estimate.sufficient and keep.sum() * pass_cost(problem, rule) > _QUICK / 3:
-        rule = estimate.sufficient  # within about 1%, for a fraction of the work
-    cost = keep.sum() * (2.4e6 + pass_cost(problem, rule))
+    is_slow = keep.sum() * pass_cost(problem, rule) > _QUICK / 3
+    cheaper = estimate.sufficient if is_slow else None
+    cost = keep.sum() * (2.4e6 + pass_cost(problem, cheaper or rule))
     # Louis's formula needs items that do not interact at a node, and integrating over a visit's effect ties them.
     if cost > _QUICK and not problem.structure.occasions and (estimate.move is not None or keep.sum() > 1000):
         frames = _accurate_frames(estimate, cost)
         if frames is not None:
             return by_louis(point, frames, axes, progress)
+    if cheaper and _is_near_quadratic(point, keep, first := by_differences(point, axes, progress, cheaper)):
+        return first
     return by_differences(point, axes, progress, rule)
+
+
+def _is_near_quadratic(point: Evaluation, keep: Bools, found: Dense) -> bool:
+    """Over the standard errors. If so, it matters little that another rule has its maximum slightly elsewhere."""
+    if not (np.isfinite(found.information).all() and (np.linalg.eigvalsh(found.information) > 0).all()):
+        return False
+    return bool((np.linalg.inv(found.information).diagonal() < point.scoring.caps[keep] ** 2 / 2).all())
 
 
 def by_differences(point: Evaluation, axes: Axes, progress: Progress, rule: Rule | None = None) -> Dense:

@@ -165,11 +165,18 @@ def item_information(problem: Problem, space: Space, x: Floats, marginal: Margin
     blocks = blocks[:: -(-len(blocks) // 8)]
     # An odd stride through the places of a few blocks meets every visit.
     stride = sum(rows.size for _, rows in blocks) // _VISITS | 1
-    sample = [
-        part.traits.reshape(*part.traits.shape[:2], -1)[..., ::stride][..., rows.ravel()[::stride] >= 0]
+    picked = [
+        (part.traits.reshape(*part.traits.shape[:2], -1)[..., ::stride], rows.ravel()[::stride])
         for part, rows in blocks
     ]
-    mean, sd = np.concatenate(sample, axis=-1)
+    mean, sd = np.concatenate([traits[..., rows >= 0] for traits, rows in picked], axis=-1)
+    if (
+        not problem.measured.all()
+    ):  # a trait can be wild where nothing measures it, as a log concentration is before a dose
+        seen = problem.measured[:, np.concatenate([rows[rows >= 0] for _, rows in picked])]
+        for trait in np.flatnonzero(seen.any(1)):
+            for moment in (mean, sd):
+                moment[trait, ~seen[trait]] = np.resize(moment[trait, seen[trait]], (~seen[trait]).sum())
     labels, latent = problem.labels, problem.structure.unpack(marginal.values.latent[:, None])
     mean, sd = latent.scale * (mean + latent.shift), latent.scale * sd
     spreads = np.sqrt(mean.var(1) + (sd**2).mean(1)) + 1e-3

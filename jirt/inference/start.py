@@ -45,9 +45,8 @@ def starting_point(problem: Problem, space: Space, init: Floats, typical: Typica
     coefficients = np.zeros(len(structure.owners))
     coefficients[labels.means - labels.edge] = typical.means
     occasion = 0.35 * spreads[list(structure.occasions)]
-    weights = problem.networks[0] if len(labels.weights) else np.zeros(0)
     latent = np.concatenate(
-        [coefficients, (sds[:, None] * root).ravel(), occasion, weights, -typical.traits, 1 / spreads]
+        [coefficients, (sds[:, None] * root).ravel(), occasion, problem.networks.values, -typical.traits, 1 / spreads]
     )
     x = Space(labels, labels.nothing()).coordinates(Values(items, latent))
 

@@ -1,8 +1,8 @@
 """Trains networks by Adam on minibatches of subjects, with all other parameters moving too.
 
 Most weights are not determined by the data, so they have no maximum to converge to. Training stops when held-out
-subjects no longer gain. The few weights that the data do determine then stay free, as ordinary parameters: they bring
-the course's uncertainty into standard errors, predictions and NUTS (Daxberger and others 2021).
+subjects no longer gain. The few combinations of weights that the data do determine then stay free, as ordinary
+parameters: they bring the course's uncertainty into standard errors, predictions and NUTS.
 """
 
 import math
@@ -18,14 +18,15 @@ from jirt.likelihood.ladder import coarsest, finer_rule
 from jirt.likelihood.marginal import Marginal, differentiated, finite, marginal
 from jirt.likelihood.mesh import meshed
 from jirt.model.problem import Problem
-from jirt.numerics.arrays import Bools, Floats
+from jirt.model.space import Networks
+from jirt.numerics.arrays import Floats
 from jirt.numerics.compiled import program
 
 _RATES = (0.03, 0.01, 0.003)  # each in turn, from the best point so far
 _ROUND, _PATIENCE, _MOST_ROUNDS = 25, 4, 200  # steps between checks; checks without a gain; checks
 _BATCH, _MOST_HELD_OUT = 2, 32  # blocks
 _FEWEST_SUBJECTS, _MOST_FREE = 20, 40
-_DETERMINED = 25.0  # information about a weight; with less, the network is far from linear over its error
+_DETERMINED = 1.0  # the data's information in a direction, over the penalty's
 
 
 class Training(NamedTuple):
@@ -45,7 +46,7 @@ def train(objective: Objective, x: Floats) -> tuple[Problem, Floats, Training]:
     x, training = _Trainer(point).run()
     point = objective.at(x, point.marginal.rule)
     values = space.reported(x)[0]
-    trained = replace(problem, trained=(values[labels.weights], _determined(point)[labels.weights - labels.edge]))
+    trained = replace(problem, trained=_plane(point, values[labels.weights]))
     return trained, np.where(labels.exists, values, np.nan), training
 
 
@@ -113,21 +114,19 @@ def _adam(_: None, gradient: Any, state: Any) -> tuple[Any, Any]:
     return adam.update(gradient, state or adam.init(gradient))
 
 
-def _determined(point: Evaluation) -> Bools:
-    """Among the coordinates after the items'. Each next weight has the most information, given all that is free."""
-    labels, subjects = point.objective.problem.labels, point.scoring.items.subjects
-    free, left = (
-        point.objective.space.free[labels.edge :],
-        point.jacobian.latent.T @ point.totals.latent_outer @ point.jacobian.latent,
-    )
-    is_weight, chosen = np.isin(np.arange(len(free)), labels.weights - labels.edge), np.zeros(len(free), bool)
-    sizes = left.diagonal().copy()
-    for k in np.flatnonzero(free & ~is_weight):
+def _plane(point: Evaluation, values: Floats) -> Networks:
+    """Along the directions in which the data say more than the penalty, given all other parameters."""
+    from scipy.linalg import qr
+
+    labels, jacobian = point.objective.problem.labels, point.jacobian.latent
+    left, free = jacobian.T @ point.totals.latent_outer @ jacobian, point.objective.space.free[labels.edge :]
+    sizes, slots = left.diagonal().copy(), labels.weights - labels.edge
+    for k in np.setdiff1d(np.flatnonzero(free), slots):
         if left[k, k] > 1e-9 * sizes[k]:
             left = left - np.outer(left[k], left[k]) / left[k, k]
-    for _ in range(min(_MOST_FREE, subjects // 10)):
-        k = np.argmax(left.diagonal() * (free & is_weight))
-        if not (free[k] and is_weight[k] and left[k, k] > _DETERMINED):
-            break
-        left, chosen[k] = left - np.outer(left[k], left[k]) / left[k, k], True
-    return chosen
+    sds = np.concatenate([np.full(net.size, net.penalty**-0.5) for net, _ in labels.by_network]) * free[slots]
+    gains, directions = np.linalg.eigh(left[np.ix_(slots, slots)] * np.outer(sds, sds))
+    count = int(np.clip((gains > _DETERMINED).sum(), 1, min(_MOST_FREE, point.scoring.items.subjects // 4)))
+    basis = sds[:, None] * directions[:, -count:]
+    leads = np.sort(qr(basis.T, mode="r", pivoting=True)[1][:count])
+    return Networks(values, np.isin(np.arange(len(values)), leads), basis @ np.linalg.inv(basis[leads]))

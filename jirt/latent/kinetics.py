@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -13,15 +14,12 @@ from jirt.latent.parameters import Column, Parameter
 from jirt.latent.presets import positive
 
 Rate = Parameter | Column | float
-Amounts = tuple[Array, ...]  # in the gut, and then in each mode of the body
+Amounts = tuple[Array, ...]  # in the gut, the central compartment, and any peripheral one
 _TRACE = 1e-30  # keeps the derivatives of concentration ** hill finite before the first dose
 
 
 class Kinetics(ABC):
-    """With `ka`, compartment 1 is the gut and 2 the central one; without, the central one is 1.
-
-    The body is held as modes, each of which takes in all that reaches the centre and decays at its own rate.
-    """
+    """With `ka`, compartment 1 is the gut and 2 the central one; without, the central one is 1."""
 
     modes: int
 
@@ -44,23 +42,24 @@ class Kinetics(ABC):
         return f"{type(self).__name__}({', '.join(f'{name}={one!r}' for name, one in self.declared.items())})"
 
     @abstractmethod
-    def _rates_and_shares(self, p: Any) -> tuple[tuple[Array, Array], ...]: ...
+    def _body(self, p: Any, amounts: Amounts, mode: Callable[[Array, Array], Array]) -> Amounts:
+        """`mode(amount, rate)` moves on a compartment that takes in all that reaches the centre, and decays."""
 
     def concentration(self, p: Any, amounts: Amounts) -> Array:
-        parts = (share * amount for (_, share), amount in zip(self._rates_and_shares(p), amounts[1:], strict=True))
-        return sum(parts) / p.v + _TRACE
+        return amounts[1] / p.v + _TRACE
 
     def jumped(self, amounts: Amounts, doses: Array) -> Amounts:
         gut, central = self._apart(doses)
-        return amounts[0] + gut, *(amount + central for amount in amounts[1:])
+        return amounts[0] + gut, amounts[1] + central, *amounts[2:]
 
     def after(self, p: Any, amounts: Amounts, inflow: Array, time: Array) -> Amounts:
-        (to_gut, to_central), gut, body = self._apart(inflow), amounts[0], []
-        for (rate, _), amount in zip(self._rates_and_shares(p), amounts[1:], strict=True):
-            body.append(_drained(amount, to_gut + to_central, rate, time))
-            if self.is_oral:
-                body[-1] += (p.ka * gut - to_gut) * _passed_on(p.ka, rate, time)
-        return _drained(gut, to_gut, p.ka, time) if self.is_oral else gut, *body
+        (to_gut, to_central), gut = self._apart(inflow), amounts[0]
+
+        def mode(amount: Array, rate: Array) -> Array:
+            absorbed = (p.ka * gut - to_gut) * _passed_on(p.ka, rate, time) if self.is_oral else 0
+            return _drained(amount, to_gut + to_central, rate, time) + absorbed
+
+        return _drained(gut, to_gut, p.ka, time) if self.is_oral else gut, *self._body(p, amounts[1:], mode)
 
     def _apart(self, doses: Array) -> tuple[Any, Any]:
         return doses[0] if self.is_oral else 0.0, doses[int(self.is_oral)] if len(doses) > self.is_oral else 0.0
@@ -90,8 +89,8 @@ class OneCompartment(Kinetics):
     def __init__(self, *, cl: Rate, v: Rate, ka: Rate | None = None) -> None:
         super().__init__(cl=cl, v=v, ka=ka)
 
-    def _rates_and_shares(self, p: Any) -> tuple[tuple[Any, Any], ...]:
-        return ((p.cl / p.v, 1.0),)
+    def _body(self, p: Any, amounts: Amounts, mode: Callable[[Array, Array], Array]) -> Amounts:
+        return (mode(amounts[0], p.cl / p.v),)
 
 
 class TwoCompartment(Kinetics):
@@ -102,11 +101,13 @@ class TwoCompartment(Kinetics):
     def __init__(self, *, cl: Rate, v: Rate, q: Rate, vp: Rate, ka: Rate | None = None) -> None:
         super().__init__(cl=cl, v=v, q=q, vp=vp, ka=ka)
 
-    def _rates_and_shares(self, p: Any) -> tuple[tuple[Any, Any], ...]:
+    def _body(self, p: Any, amounts: Amounts, mode: Callable[[Array, Array], Array]) -> Amounts:
         out, away, back = p.cl / p.v, p.q / p.v, p.q / p.vp
         gap = jnp.sqrt((out + away - back) ** 2 + 4 * away * back)
         fast = (out + away + back + gap) / 2
-        return (fast, (fast - back) / gap), (out * back / fast, 1 - (fast - back) / gap)
+        share, apart = (fast - back) / gap, amounts[1] * gap / away
+        quick, slow = mode(amounts[0] - (1 - share) * apart, fast), mode(amounts[0] + share * apart, out * back / fast)
+        return share * quick + (1 - share) * slow, (slow - quick) * away / gap
 
 
 def indirect_response(response: Any, baseline: Any, kout: Any, *, production: Any = 1.0, loss: Any = 1.0) -> Any:

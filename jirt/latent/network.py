@@ -65,6 +65,11 @@ class Net:
     def size(self) -> int:
         return 2 * self.ends + len(self.first)
 
+    @property
+    def silent(self) -> Floats:
+        """Values at which it returns 0."""
+        return np.repeat([0.0, 1, 0], [self.ends, self.ends, len(self.first)])
+
     def labels(self) -> list[str]:
         ends = [*self.inputs, *(f"output {k + 1}" for k in range(self.outputs))]
         scaling = [f"{self.name}.{kind}[{end}]" for kind in ("centre", "unit") for end in ends]

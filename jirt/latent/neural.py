@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jirt.errors import ModelError, whole_number
 from jirt.latent.network import Network
 from jirt.latent.parameters import Parameter, Random
-from jirt.latent.trajectory import Correlated, Needs, Occasion, Table, Trajectory
+from jirt.latent.trajectory import Correlated, Occasion, Table, Trajectory
 from jirt.latent.written import Course, pointwise
 
 
@@ -51,12 +51,13 @@ class Neural(Trajectory):
     def met(self, table: Table, labels: list[str]) -> Trajectory:
         named = [label[15:-1] for label in labels if label.startswith("network.centre[")]
         factors = {column: table.levels(column, named) for column in self._covariates}
-        columns = [name for one, own in factors.items() for name in [f"{one}[{level}]" for level in own[1:]] or [one]]
+        columns = [
+            name for one, own in factors.items() for name in [f"{one}[{level}]" for level in sorted(own[1:])] or [one]
+        ]
         parameters, met = {**self.parameters, **self._effects}, copy.copy(self)
         course = _course(tuple(self.parameters), tuple(parameters), tuple(columns))
         declared = met._declare(parameters | {"network": self._network}, self._correlated, self.occasion)
         met.path = pointwise(course, declared, inputs := ("t", *parameters, *columns))
-        met.needs = Needs(tuple((column, own) for column, own in factors.items() if own))
         met._words = f"baseline + a neural network of {', '.join(inputs)}, less its value at time 0"
         return met
 

@@ -6,10 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jirt.errors import ModelError, true_or_false
 from jirt.latent.kinetics import Amounts, Kinetics
+from jirt.latent.parameters import Column
 from jirt.latent.path import Own
 from jirt.latent.solvers import Solver, Y, euler, kvaerno, runge_kutta
 from jirt.latent.trajectory import Correlated, Declaration, Needs, Occasion, Trajectory
@@ -54,7 +56,9 @@ class ODE(Trajectory):
         constants = [name for name, one in ready.items() if isinstance(one, float)]
         declared = self._declare(parameters | ready, correlated, occasion, constants)
         self.path = _solved(rates, initial, trait, kinetics, kvaerno if stiff else runge_kutta, declared)
-        self.needs = Needs(doses=kinetics is not None)
+        self.needs = Needs(
+            doses=bool(kinetics), positive=tuple(one.name for one in ready.values() if isinstance(one, Column))
+        )
         driver = f", driven by {('one', 'two')[kinetics.modes - 1]}-compartment kinetics" if kinetics else ""
         self._words = f"the {'stiff ' * stiff}ODE {getattr(rates, '__name__', 'rates')}(t, y, p, x){driver}"
 
@@ -124,6 +128,7 @@ def _solved(
 
     def of_state(function: OfState, name: str, result: str) -> tuple[int, ...]:
         def checked(time: Array, other: Array, p: Named, x: Named) -> Any:
+            _refuse_missing_parts(lambda y: function(time, y, p, x), shape)
             return function(time, jnp.full(shape, other), p, x)
 
         return reading.shape(checked, f"{name} must be a function {name}(t, y, p, x) that returns {result}")
@@ -138,6 +143,18 @@ def _solved(
     )
     path = Solved(*fields, rates, initial, trait, kinetics, solver, shape)  # type: ignore[call-arg]
     return with_moves(path, replace(path, solver=euler))
+
+
+def _refuse_missing_parts(function: Callable[[Any], Any], shape: tuple[int, ...]) -> None:
+    """JAX takes the last part for an index beyond it, where NumPy objects."""
+    try:
+        with np.errstate(all="ignore"):
+            function(np.ones(shape))
+    except IndexError as error:
+        parts = f"y[0] to y[{shape[0] - 1}]" if shape else "one number, y"
+        raise ModelError(f"The ODE reads a part of y that it does not have ({error}). Its state is {parts}.") from error
+    except (AttributeError, TypeError):
+        pass  # it needs a JAX array
 
 
 def _no_concentration() -> None:

@@ -40,6 +40,10 @@ class Traits:
             found += [k for k in own if (self.names[k] in chosen if isinstance(chosen, list | tuple) else chosen)]
         return tuple(found)
 
+    @property
+    def visit_column(self) -> str | None:
+        return next(filter(None, (trajectory.needs.visit_column for trajectory in self.trajectories)), None)
+
     def met(self, table: Table, labels: list[str]) -> "Traits":
         """The same, with whatever the trajectories take from the data and from given `labels`."""
         is_apart = isinstance(self.path, Beside)
@@ -91,6 +95,9 @@ def joined(latent: Latent, names: tuple[str, ...]) -> Traits:
     else:
         each = (latent,) * (len(names) if latent.path.size == 1 else 0)
     for name, trajectory in zip(names, each, strict=False):
+        chosen = trajectory.occasion
+        if isinstance(latent, Mapping) and isinstance(chosen, list | tuple) and set(chosen) - {name}:
+            raise ModelError(f'The course of "{name}" gives occasion to other traits. Pass occasion=True to their own.')
         if trajectory.path.size > 1:
             raise ModelError(f'The course of "{name}" must return one number. Pass a course of all the traits alone.')
     if each:

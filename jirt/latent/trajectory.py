@@ -28,8 +28,10 @@ class Table(Protocol):
 class Needs(NamedTuple):
     """What a trajectory requires of any table."""
 
-    values: tuple[tuple[str | None, tuple[Any, ...]], ...] = ()  # the only ones that a column, or the time, may have
+    times: tuple[float, ...] = ()  # the only ones that it may have
+    visit_column: str | None = None  # names the only visits at which the course is known
     doses: bool = False
+    positive: tuple[str, ...] = ()  # columns
 
 
 class Trajectory:

@@ -42,7 +42,7 @@ class Visits(Preset):
         visits = table.visits(self._by, named)
         met = Visits(self._baseline, self._change, by=self._by, **self._options)
         met._at(tuple(visits if str(visits[0]) in named else visits[1:]))
-        met.needs = Needs(((self._by, tuple(visits)),))
+        met.needs = Needs(tuple(visits) if self._by is None else (), self._by)
         return met
 
     def _at(self, later: tuple[Any, ...]) -> None:

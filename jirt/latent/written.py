@@ -177,9 +177,7 @@ def with_moves(path: P, probe: Path) -> P:
     if path.size == 1:
         return path
     random, moved = np.random.default_rng(0), np.zeros((len(path.names), path.size), bool)
-    weights = np.concatenate(
-        [[], *(np.repeat([0, 1, 0], [net.ends, net.ends, len(net.first)]) for net in path.networks)]
-    )
+    weights = np.concatenate([[], *(net.silent for net in path.networks)])
     for size in (0.5, 5, -0.5):
         values = np.exp(random.uniform(-3, 9, (1 + len(path.covariates), 512)))
         values = np.where(random.random(values.shape) < 0.5, random.integers(-1, 5, values.shape), values)

@@ -17,10 +17,8 @@ from jirt.model.problem import Problem
 from jirt.model.structure import Structure, Values
 from jirt.numerics.arrays import Floats
 from jirt.numerics.compiled import program
-from jirt.numerics.stepping import MARKS
 
 _FIRST, _FINEST = 1e-6, 1e-11  # local tolerances
-_FEWEST = 24  # steps
 _WIDE = 2.0  # SDs from the centre, at which a mesh must hold too
 
 
@@ -36,11 +34,8 @@ def meshed(problem: Problem, values: Values, near: Marginal | None = None, error
     local = problem.step_tolerance or _FIRST
     local = max(local * float(np.clip(allowed_error(problem) / 3 / (error + 1e-300), 1e-2, 1)) ** 1.25, _FINEST)
     centre, *others = (_course(problem, values, z, local) for z in _points(problem, near, _WIDE))
-    refuse_failure(centre, problem.data, "at these parameters")
+    refuse_failure(problem.structure, problem.data, centre.failed, "at these parameters")
     spent = np.fmax.reduce(np.array([course.spent for course in (centre, *others)]))
-    # A start may show none of the changes that the fit will come to.
-    spans = np.repeat(np.add.reduceat(events.steps.length, events.firsts), events.counts) + 1e-300
-    spent = np.maximum(spent, np.outer(_FEWEST * events.steps.length / spans, MARKS))
     # Keeping the old shape saves a compilation.
     mesh = events.divided(spent, problem.study.subject, max(int(old.counts.max()), old.room) if old else 0)
     return replace(problem, study=problem.study._replace(mesh=mesh), step_tolerance=local, _layouts={})

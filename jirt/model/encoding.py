@@ -3,16 +3,16 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jirt.data.blocks import Study
 from jirt.data.coding import MISSING, code_type, recode, tally
-from jirt.data.covariates import Design, Facts, learn_design, spelt, visit_covariates
+from jirt.data.covariates import Design, Facts, factor_levels, learn_design, spelt, visit_covariates
 from jirt.data.schedule import Schedule, schedule
-from jirt.data.source import assigned
+from jirt.data.source import assigned, row_name
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
@@ -39,6 +39,7 @@ class Encoding:
     table_order: tuple[int, ...]  # the items as the table lists them
     designs: tuple[Design, ...]  # for each parameter of the trajectory
     notes: tuple[str, ...]
+    factors: Mapping[str, list[str]]  # the levels of those that the course reads
 
     def study(self, data: Data) -> Study:
         """Items that the table lacks count as not answered."""
@@ -70,12 +71,19 @@ class Encoding:
         return Study(answers, numbers, data.subject, data.times, covariates, design, self._events(data))
 
     def _check_values(self, data: Data) -> None:
-        for column, known in (pair for trajectory in self.latent.trajectories for pair in trajectory.needs.values):
-            values = pd.Series(data.times) if column is None else spelt(column, data)
+        for name in (name for trajectory in self.latent.trajectories for name in trajectory.needs.positive):
+            for row in np.flatnonzero((numbers := visit_covariates((name,), data)[0]) <= 0)[:1].tolist():
+                where = row_name(data.visits.index, row)
+                raise DataError(
+                    f'The kinetics need "{name}" above 0, but it is {numbers[row]:g} in {where}. Correct it.'
+                )
+        allowed: list[Any] = [
+            (data.time, pd.Series(data.times), one.needs.times) for one in self.latent.trajectories if one.needs.times
+        ]
+        for column, values, known in allowed + [(name, spelt(name, data), own) for name, own in self.factors.items()]:
             if len(unseen := values[~values.isin(known)].unique()):
                 raise DataError(
-                    f'"{column or data.time}" has the value {listing(unseen)}, but the model knows only '
-                    f"{listing(known, 12)}."
+                    f'"{column}" has the value {listing(unseen)}, but the model knows only {listing(known, 12)}.'
                 )
 
     def _events(self, data: Data) -> Schedule | None:
@@ -144,7 +152,10 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
     odd = {own for own in set(levels) if is_uneven(own)}
     if uneven := [f"{item} ({listing(own, 8)})" for item, own in zip(items, levels, strict=True) if own in odd]:
         notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
-    return Encoding(structure, traits, traits.names, items, families, levels, np.array(scales).T, order, designs, notes)
+    factors = factor_levels(traits.path.covariates, data, is_fitted=not (params or model.fixed))
+    return Encoding(
+        structure, traits, traits.names, items, families, levels, np.array(scales).T, order, designs, notes, factors
+    )
 
 
 def _usable_items(

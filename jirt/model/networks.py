@@ -25,7 +25,7 @@ def first_weights(labels: Labels, layout: Layout, means: Floats) -> Floats:
     the unit that moves the trait by about 1.
     """
     structure, nets, random = labels.structure, labels.structure.path.networks, np.random.default_rng(0)
-    silent = np.concatenate([np.repeat([0.0, 1, 0], [net.ends, net.ends, len(net.first)]) for net in nets])
+    silent = np.concatenate([net.silent for net in nets])
     outputs = (
         np.concatenate([slots[len(net.inputs) : net.ends] for net, slots in labels.by_network]) - labels.weights[0]
     )

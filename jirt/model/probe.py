@@ -13,7 +13,7 @@ from jirt.data.table import Data
 from jirt.errors import ModelError, counted, listing
 from jirt.latent.path import Own
 from jirt.model.structure import Structure
-from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrays import Bools, Floats, Ints
 from jirt.numerics.batched import slopes_of
 from jirt.numerics.compiled import program
 from jirt.numerics.stepping import MARKS, MOST_STEPS, State
@@ -26,6 +26,10 @@ class Course(NamedTuple):
     traits: Floats  # [trait, row]
     slopes: Floats  # [parameter, trait, row]: derivatives in each parameter, or in its logarithm if it has log=True
     spent: Floats | None = None  # [event, mark]: the steps that an ODE took
+
+    @property
+    def failed(self) -> Ints:
+        return np.flatnonzero(~np.isfinite(self.traits).all(0))
 
     @property
     def sizes(self) -> Floats:
@@ -84,18 +88,20 @@ def follow(
     return Course(joined[0], joined[1:], spent)
 
 
-def refuse_failure(course: Course, data: Data, where: str) -> None:
-    if (failed := ~np.isfinite(course.traits).all(0)).any():
+def refuse_failure(structure: Structure, data: Data, failed: Ints, where: str) -> None:
+    """`failed` lists rows."""
+    if len(failed):
         subjects, time = np.unique(data.subject[failed]), data.times[failed].min()
         who = f"{counted(len(subjects), 'subject')} (first: {listing(map(data.subject_name, subjects[:3].tolist()))})"
-        if course.spent is None:
+        if not structure.path.compartments:
             raise ModelError(
                 f"The course is not finite {where} for {who}. Give log=True to parameters that must be positive."
             )
         raise ModelError(
-            f"The ODE cannot be solved {where} for {who}, as far as time {time:g}: its state is not finite, or it "
-            f"needs over {MOST_STEPS:,} steps. Check the doses, columns and values; give log=True to parameters "
-            "that must be positive, and stiff=True if some rates are very fast."
+            f"The ODE cannot be solved {where} for {who}, as far as time {time:g}: its state or trait is not "
+            f"finite, or it needs over {MOST_STEPS:,} steps. Check the doses, columns and values; give log=True "
+            "to parameters that must be positive, and stiff=True if some rates are very fast. Where an amount can be "
+            "0, take the logarithm of it plus 1e-9."
         )
 
 
@@ -106,7 +112,8 @@ class Typical(NamedTuple):
     products: Floats  # [parameter, parameter]: the sums over visits of products of the trait's derivatives
 
 
-def typical_parameters(structure: Structure, follow: Follow, data: Data, known: Floats) -> Typical:
+@np.errstate(all="ignore")
+def typical_parameters(structure: Structure, follow: Follow, data: Data, measured: Bools, known: Floats) -> Typical:
     """Fill in the means that are not `known`: zero where that works, and else whichever of 1, a typical time and its
     inverse gives the parameter a usual effect.
     """
@@ -116,6 +123,8 @@ def typical_parameters(structure: Structure, follow: Follow, data: Data, known: 
     if (unknown & logs).any() or not (course.sizes > 0).all():
         span = float(np.median(np.abs(times[times != 0]))) if times.any() else 1.0
         means = _searched(lambda means: follow(means[:, None]).sizes, known, logs, span)
+        if structure.path.compartments:
+            means = _balanced(lambda means: follow(means[:, None]), means, unknown & logs, span)
         course = follow(means[:, None])
     sizes = course.sizes
     if not np.isfinite(sizes).all():
@@ -124,7 +133,7 @@ def typical_parameters(structure: Structure, follow: Follow, data: Data, known: 
             f"{n} = {v:g}" for n, v in zip(structure.path.names, np.where(logs, np.exp(means), means), strict=True)
         )
         if course.spent is not None:
-            refuse_failure(course, data, f"at {start} (see init=)")
+            refuse_failure(structure, data, course.failed, f"at {start} (see init=)")
         raise ModelError(
             f"The course or its derivative is not finite at time {time:g} for {start}. It must be defined at "
             "every visit. If other values would do, give them as in Shared(init=8), and give log=True to parameters "
@@ -132,7 +141,9 @@ def typical_parameters(structure: Structure, follow: Follow, data: Data, known: 
         )
     units = 1 / np.where(sizes > 0, sizes, 1 / np.where(logs | (means == 0), 1, np.abs(means)))
     slopes = course.slopes.reshape(len(sizes), -1)
-    return Typical(means, np.where(logs, np.minimum(units, 1), units), course.traits.mean(1), slopes @ slopes.T)
+    return Typical(
+        means, np.where(logs, np.minimum(units, 1), units), course.traits.mean(1, where=measured), slopes @ slopes.T
+    )
 
 
 def _searched(sizes_at: Callable[[Floats], Floats], known: Floats, logs: Bools, span: float) -> Floats:
@@ -151,4 +162,31 @@ def _searched(sizes_at: Callable[[Floats], Floats], known: Floats, logs: Bools, 
         is_linear = np.isclose(size_with(k, 0), size_with(k, means[k]))
         if is_linear and sizes_at(np.where(np.arange(len(means)) == k, 0, means)).all():
             means[k] = 0
+    return means
+
+
+def _balanced(follow: Follow, means: Floats, open_: Bools, span: float) -> Floats:
+    """An ODE's parameters can each hide the others, and have any units. So unless all have a fair effect, the `open_`
+    ones move by powers of ten until they do, with some regard for the steps that it takes.
+    """
+
+    def misfits(means: Floats) -> tuple[Floats, float]:
+        course = follow(means)
+        assert course.spent is not None
+        each = np.nan_to_num(np.abs(np.log(course.sizes[open_] / _USUAL_EFFECT + 1e-12)), nan=np.inf)
+        return each, float(
+            np.nan_to_num((each**2).sum() + np.log(course.spent[:, -1].sum()), nan=np.inf, posinf=np.inf)
+        )
+
+    each, best = misfits(means)
+    for _ in range(4):
+        if not (each > np.log(10)).any():
+            break
+        before = best
+        for k in np.flatnonzero(open_):
+            for value in [-np.log(span), *(means[k] + np.log(10) * np.array([-1, 1, -2, 2, -4, 4]))]:
+                if (tried := misfits(other := np.where(np.arange(len(means)) == k, value, means)))[1] < best - 0.5:
+                    means, (each, best) = other, tried
+        if best == before:
+            break
     return means

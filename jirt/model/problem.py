@@ -20,7 +20,7 @@ from jirt.model.networks import first_weights, trainable
 from jirt.model.pattern import refuse_loose_pattern
 from jirt.model.prior import Prior
 from jirt.model.probe import ACCURATE, ROUGH, Course, Follow, Typical, follow, typical_parameters
-from jirt.model.space import Space
+from jirt.model.space import Networks, Space
 from jirt.model.structure import Structure, Values
 from jirt.model.weak import weak_priors
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
@@ -39,7 +39,7 @@ class Problem:
     labels: Labels
     study: Study
     rotation: Floats | None = None  # by slot, the slopes that pin an explored model's rotation
-    trained: tuple[Floats, Bools] | None = None  # the networks' values, and which of them are still estimated
+    trained: Networks | None = None  # in place of the networks' first values
     step_tolerance: float = 0.0  # for which the study's mesh was made
     _layouts: dict[bool, Layout] = field(default_factory=dict)
 
@@ -60,6 +60,15 @@ class Problem:
     def is_complete(self) -> bool:
         """Whether every visit has all its answers or none."""
         return not (self._answers_by_visit % len(self.study.answers)).any()
+
+    @cached_property
+    def measured(self) -> Bools:
+        """[trait, row]: where an item of the trait was answered, or everywhere if none ever was."""
+        if self.structure.dimensions == 1:
+            seen = self._answers_by_visit[None] > 0
+        else:
+            seen = np.array([self.study.answers[items].max(0) >= 0 for items in self.labels.loads.T])
+        return seen | ~seen.any(1, keepdims=True)
 
     @cached_property
     def mean_design(self) -> Floats:
@@ -142,7 +151,9 @@ class Problem:
 
     def typical(self, given: Floats) -> Typical:
         """Rough means and units of the trajectory's parameters, keeping the `given` ones."""
-        return typical_parameters(self.structure, self._follower(given), self.data, self._known_means(given))
+        return typical_parameters(
+            self.structure, self._follower(given), self.data, self.measured, self._known_means(given)
+        )
 
     def _known_means(self, given: Floats) -> Floats:
         inits = [np.nan if p.init is None else p.init for p in self.encoding.latent.parameters]
@@ -152,18 +163,18 @@ class Problem:
 
     def _follower(self, given: Floats) -> Follow:
         weights = given[self.labels.weights]
-        weights = filled(weights, self.networks[0]) if np.isnan(weights).any() else weights
+        weights = filled(weights, self.networks.values) if np.isnan(weights).any() else weights
         return partial(self.follow, weights=weights, tolerance=ROUGH)
 
     @cached_property
-    def networks(self) -> tuple[Floats, Bools]:
-        """Their values, and which of them are estimated."""
+    def networks(self) -> Networks:
         if self.trained is not None:
             return self.trained
+        if not len(self.labels.weights):
+            return Networks(np.zeros(0), np.zeros(0, bool))
         first = first_weights(self.labels, self.layout(), np.nan_to_num(self._known_means(self.fixed)))
-        return filled(self.fixed[self.labels.weights], first), trainable(self.labels) & np.isnan(
-            self.fixed[self.labels.weights]
-        )
+        fixed = self.fixed[self.labels.weights]
+        return Networks(filled(fixed, first), trainable(self.labels) & np.isnan(fixed))
 
     def space(self, typical: Typical, weak: bool = False) -> tuple[Space, Prior | None, list[str]]:
         """The space to estimate in, identified by the model's choice of scale; its prior; and what may surprise in it.
@@ -181,12 +192,11 @@ class Problem:
                 'the unit of the trait. scale="auto" pins only what is needed.'
             )
         pinned = pinned if self.rotation is None else filled(pinned, self.rotation)
-        if len(labels.weights):
-            pinned[labels.weights] = np.where(self.networks[1], np.nan, self.networks[0])
+        pinned[labels.weights] = np.where(self.networks.free, np.nan, self.networks.values)
         if (seen := visible_sums(labels, pinned)) is not None:
             Symmetry(labels, pinned, self.study, follower, typical, seen).refuse_redundancy()
         prior = self._prior(pinned, weak)
-        space = Space(labels, pinned, prior.limits if prior else None)
+        space = Space(labels, pinned, prior.limits if prior else None, self.networks)
         if isinstance(self.model.loadings, int) and space.is_confined[labels.slopes].any():
             raise ModelError(
                 "The slopes of explored traits lie on both sides of 0, so their prior cannot have limits. Use one "
@@ -214,8 +224,9 @@ class Problem:
             from numpyro.distributions import Normal
 
             penalty = Keyed(f"{net.name}.weight", Normal(0.0, net.penalty**-0.5))
-            chosen |= dict.fromkeys(slots[estimated[slots]].tolist(), penalty)
-        if not (weak or priors == "weak") or len(chosen) == estimated.sum():
+            weights = slots[2 * net.ends :]
+            chosen |= dict.fromkeys(weights[np.isnan(self.fixed[weights])].tolist(), penalty)
+        if not (weak or priors == "weak") or chosen.keys() >= {*np.flatnonzero(estimated).tolist()}:
             return Prior(labels, pinned, chosen) if chosen else None
         ready = weak_priors(labels, pinned, self.study, self.typical(self.fixed))
         rest = {slot: one for slot, one in ready.priors.items() if estimated[slot]}

@@ -37,8 +37,18 @@ class Jacobian(NamedTuple):
         return np.concatenate([items[:, : -self.tail].ravel(), latent])
 
 
+class Networks(NamedTuple):
+    values: Floats
+    free: Bools
+    # Once trained, the weights lie in a plane through `values`, whose coordinates are the free ones.
+    plane: Floats | None = None  # [value, free weight]
+
+
 class Space:
-    def __init__(self, labels: Labels, pinned: Floats, limits: Limits | None = None) -> None:
+    def __init__(
+        self, labels: Labels, pinned: Floats, limits: Limits | None = None, networks: Networks | None = None
+    ) -> None:
+        self.networks = networks
         self.labels, self.pinned, self.structure = labels, pinned, labels.structure
         self.limits = limits = limits or labels.domain
         rows, item_limits = labels.item_rows(pinned), limits.each(labels.item_rows)
@@ -64,6 +74,14 @@ class Space:
     def estimated(self) -> Bools:
         """By slot, the parameters that are not pinned."""
         return np.isnan(self.pinned) & self.labels.exists
+
+    @cached_property
+    def varying(self) -> Bools:
+        """The same, with the weights that follow the estimated ones."""
+        varying = self.estimated
+        if self.networks and self.networks.plane is not None:
+            varying[self.labels.weights] = self.networks.plane.any(1)
+        return varying
 
     @cached_property
     def is_confined(self) -> Bools:
@@ -98,7 +116,9 @@ class Space:
         items, item_rest, rest = self._stepped(x)
         pins = self.labels.item_rows(self.pinned)
         rows = np.where(np.isnan(pins), self._labelled_items(items, item_rest), pins)
-        latent = np.where(np.isnan(self._latent), self._labelled_latent(rest), self.pinned[self.labels.edge :])
+        latent = np.where(
+            self.varying[self.labels.edge :], self._labelled_latent(rest), self.pinned[self.labels.edge :]
+        )
         values, jacobian = _parts(change(rows) if change else rows, latent)
         return np.append(values.items, values.latent), jacobian
 
@@ -194,7 +214,13 @@ class Space:
     def _last(self, rest: AnyArray) -> AnyArray:
         """SDs from visit to visit, and the networks' values."""
         own = slice(len(self._latent) - len(self.labels.occasions) - len(self.labels.weights), len(self._latent))
-        return self._separate(rest, own) if own.start < own.stop else rest[..., own]
+        if not self.networks or self.networks.plane is None:
+            return self._separate(rest, own) if own.start < own.stop else rest[..., own]
+        values, free, plane = self.networks.values, self.networks.free, self.networks.plane
+        first = own.stop - len(self.labels.weights)
+        moved = rest[..., first + np.flatnonzero(free)] @ plane.T
+        weights = moved + np.broadcast_to(values - plane @ values[free], moved.shape)
+        return rest.__array_namespace__().concatenate([self._separate(rest, slice(own.start, first)), weights], -1)
 
     def _separate(self, rest: AnyArray, own: slice) -> AnyArray:
         pins = self._latent[own]

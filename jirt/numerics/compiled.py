@@ -1,7 +1,10 @@
 """Compiled programs that run in double precision without changing any global JAX setting."""
 
 import functools
+import gc
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -10,11 +13,19 @@ T = TypeVar("T")
 
 # XLA stops at 256-bit vectors unless told otherwise; exp and log take half the time at 512.
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_FULL = 0.7
+_programs: list[Any] = []
 
 
 def program(function: Callable[..., T]) -> Callable[..., T]:
     """Compile `function`, whose first argument is a hashable description, for calls with NumPy arrays."""
-    compiled = jax.jit(function, static_argnums=0, compiler_options=_OPTIONS)
+
+    @functools.wraps(function)
+    def traced(*args: Any) -> T:
+        _make_room()
+        return function(*args)
+
+    _programs.append(compiled := jax.jit(traced, static_argnums=0, compiler_options=_OPTIONS))
 
     @functools.wraps(function)
     def run(*args: Any) -> T:
@@ -23,6 +34,17 @@ def program(function: Callable[..., T]) -> Callable[..., T]:
         return result
 
     return run
+
+
+def _make_room() -> None:
+    """A model's kernels take up to 2,000 of the memory maps that Linux allows a process, and XLA aborts without one."""
+    with suppress(OSError):
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _FULL * int(
+            Path("/proc/sys/vm/max_map_count").read_text()
+        ):
+            for compiled in _programs:
+                compiled.clear_cache()
+            gc.collect()
 
 
 def on_cpu() -> bool:

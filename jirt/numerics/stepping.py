@@ -19,7 +19,9 @@ State = Any  # a tree of scalars
 # Shares of a step by which an adaptive run counts its own. They crowd at the start, where a jump has just happened.
 MARKS = np.concatenate([2.0 ** np.arange(-15, -3), np.arange(1, 9) / 8])
 MOST_STEPS = 50_000  # of one subject
-_SHORTEST = 1e-11  # as a share of the step that is being divided
+# As shares of the step that is being divided. A long step could miss all that follows a jump, and show no error.
+_SHORTEST, _FIRST = 1e-11, 2.0**-13
+_FEWEST = 24  # over the whole time
 
 
 class Steps(NamedTuple):
@@ -54,7 +56,7 @@ class _Run(NamedTuple):
     proposal: Array  # for the length of the next step
     tries: Array
     done: Array  # of the step that is being divided
-    spent: Array  # steps up to each of its `MARKS`
+    spent: Array  # steps needed up to each of its `MARKS`
 
 
 def march_adaptively(
@@ -62,36 +64,40 @@ def march_adaptively(
 ) -> tuple[State, Float[Array, "step mark"]]:
     """The same, with errors measured by step doubling, and NaN after a failure. It has forward derivatives only."""
 
+    longest = steps.length.sum() / _FEWEST
+
     def attempt(step: Steps, run: _Run) -> _Run:
         length = jnp.minimum(run.proposal, step.length - run.done)
         whole, halves = _doubled(system, run.state, step._replace(start=step.start + run.done, length=length))
         coarse, fine = _flat(whole), _flat(halves)
         peaks = jnp.maximum(run.peaks, jnp.abs(fine))
-        error = (jnp.abs(coarse - fine) / (peaks + 1e-6 * peaks.max() + 1e-300)).max() / tolerance
+        error = (jnp.abs(coarse - fine) / (peaks + 1e-6 * peaks.max() + 1e-150)).max() / tolerance
         error = jnp.nan_to_num(error, nan=jnp.inf)
         is_shortest = length <= _SHORTEST * step.length
         good = (error <= 1) | (is_shortest & jnp.isfinite(fine).all())
-        proposal = jnp.maximum(length * jnp.clip(0.85 * error**-0.2, 0.2, 4), _SHORTEST * step.length)
-        spent = run.spent + jnp.clip(MARKS * step.length - run.done, 0, length) / jnp.maximum(run.proposal, length)
+        ideal = jnp.clip(length * 0.85 * error**-0.2, length / 5, longest)
+        proposal = jnp.maximum(jnp.minimum(ideal, 4 * length), _SHORTEST * step.length)
+        spent = run.spent + jnp.clip(MARKS * step.length - run.done, 0, length) / ideal
         done = jnp.where(length < run.proposal, step.length, run.done + length)
         kept = jnp.where(length < run.proposal, jnp.maximum(run.proposal, proposal), proposal)
         tries = jnp.where(is_shortest & ~good, MOST_STEPS, run.tries + 1)
         moved = _Run(halves, peaks, kept, tries, done, spent)
         return jax.tree.map(lambda *pair: jnp.where(good, *pair), moved, run._replace(proposal=proposal, tries=tries))
 
-    def take(run: _Run, step: Steps) -> tuple[_Run, tuple[State, Array]]:
+    def take(run: _Run, next_one: tuple[Steps, Array]) -> tuple[_Run, tuple[State, Array]]:
+        step, is_sudden = next_one
         state = system.jumped(run.state, step.jump)
-        run = run._replace(state=state, done=jnp.zeros(()), spent=jnp.zeros(len(MARKS)))
+        proposal = jnp.where(is_sudden | (run.proposal == 0), _FIRST * step.length, run.proposal)
+        run = run._replace(state=state, proposal=proposal, done=jnp.zeros(()), spent=jnp.zeros(len(MARKS)))
         run = lax.while_loop(
             lambda run: (run.done < step.length) & (run.tries < MOST_STEPS), lambda run: attempt(step, run), run
         )
         failure = jnp.where(run.tries < MOST_STEPS, 0, jnp.nan)
         return run, (jax.tree.map(lambda part: part + failure, run.state), run.spent + failure)
 
-    first = _Run(
-        state, jnp.abs(_flat(state)), steps.length.max(), jnp.zeros((), int), jnp.zeros(()), jnp.zeros(len(MARKS))
-    )
-    states, spent = lax.scan(take, first, steps)[1]
+    first = _Run(state, jnp.abs(_flat(state)), jnp.zeros(()), jnp.zeros((), int), jnp.zeros(()), jnp.zeros(len(MARKS)))
+    is_sudden = (steps.jump != 0).any(1) | (steps.inflow != jnp.roll(steps.inflow, 1, 0)).any(1)
+    states, spent = lax.scan(take, first, (steps, is_sudden))[1]
     return _prepended(state, states), spent
 
 

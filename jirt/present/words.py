@@ -119,7 +119,8 @@ def networks(estimate: Estimate) -> str:
     )
     return (
         f"{counted(trainable(problem.labels).sum(), 'weight')} trained for {training.steps:,} steps, {end}; the "
-        f"{free[problem.labels.weights].sum()} that the data determine were then estimated with the other parameters"
+        f"{free[problem.labels.weights].sum()} combinations that the data determine were "
+        "then estimated with the other parameters"
     )
 
 
@@ -167,6 +168,11 @@ def failures(estimate: Estimate) -> list[str]:
             f"The fit did not converge: {estimate.failure}, about {math.sqrt(estimate.decrement):.2g} standard errors "
             f"from a maximum, mostly in {listing(names)}. Try other values in init=, or fix or drop these parameters."
         )
+        problem = point.objective.problem
+        if problem.structure.path.uses_time and (first := problem.study.times.min()) > 0:
+            said[-1] += (
+                f" The baseline lies at time 0, but the first visit is at {first:g}: counting from there may help."
+            )
         distances = np.abs(point.x - (point.x if estimate.start is None else estimate.start))
         if runaways := [labels.names[slot] for slot in labels.log_means if distances[slot] > 4]:
             said.append(

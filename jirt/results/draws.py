@@ -11,6 +11,7 @@ import pandas as pd
 from jirt.analysis.curves import Beliefs, as_draws
 from jirt.analysis.designs import as_design
 from jirt.analysis.simulate import answered, design_problem
+from jirt.data.read import dosed_like
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
@@ -66,7 +67,7 @@ class Draws(Result):
         self, design: Any, numbers: Ints, subjects: Iterable[Subjects | None], random: np.random.Generator
     ) -> list[Data]:
         if isinstance(design, pd.DataFrame) and self.data.id and {*self.data.visit_keys()} <= {*design}:
-            design = as_design(design, self.data)
+            design = dosed_like(as_design(design, self.data), self.data, is_design=True)
         problem = design_problem(self.model, Given(self.params, "params"), design)
         return [
             answered(problem, problem.values_at(Given(self._series(self._flat[number]), "params")), random, own)
@@ -92,7 +93,7 @@ class Draws(Result):
         labels, means = self._labels, self._flat.mean(0)
         intercepts = labels.converted(labels.item_rows(self._flat), "intercept").mean(0)
         labels.item_rows(means)[:] = labels.converted(intercepts, "intercept", back=True)
-        return np.where(self._space.estimated, means, self._flat[0])
+        return np.where(self._space.varying, means, self._flat[0])
 
     @property
     def _typical(self) -> Floats:

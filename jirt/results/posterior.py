@@ -35,7 +35,7 @@ class Posterior(Draws):
             labels.item_rows(chain)[:], chain[:, labels.edge :] = space.labelled(
                 sample.shape.straight(u, sample.target.knees)
             )
-        labelled[..., ~space.estimated] = np.nan_to_num(space.pinned[~space.estimated])
+        labelled[..., ~space.varying] = np.nan_to_num(space.pinned[~space.varying])
         super().__init__(sample.mode.point.objective.problem, space, sample.shape.prior, labelled)
         self._sample = sample
         self._free = self.summary()[space.estimated[labels.shown]]

@@ -11,13 +11,15 @@ from jirt.analysis import designs
 from jirt.analysis.curves import Beliefs
 from jirt.analysis.predict import Request, predictions
 from jirt.analysis.scores import with_new_data
-from jirt.data.read import dosed
-from jirt.data.source import as_list
-from jirt.data.table import Data
-from jirt.errors import ModelError
+from jirt.data.doses import own_columns
+from jirt.data.read import dosed, dosed_like
+from jirt.data.source import as_list, load
+from jirt.data.table import Data, require_data
+from jirt.errors import DataError, ModelError
 from jirt.likelihood.mesh import accurately_meshed
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
+from jirt.numerics.arrays import Floats
 from jirt.present.course_plots import Courses
 
 _CELLS = 8000  # rows times outputs whose draws are in memory at once
@@ -26,31 +28,35 @@ _CELLS = 8000  # rows times outputs whose draws are in memory at once
 def predicted(
     problem: Problem, beliefs: Beliefs, request: Request, design: Any, data: Data | None, by: Any, doses: Any
 ) -> Courses:
-    times, like, by = designs.as_times(design), problem.data, None if by is None else list(map(str, as_list(by)))
+    times, by = designs.as_times(design), None if by is None else list(map(str, as_list(by)))
     if request.kind == "individual":
         if by is not None:
             raise ModelError('by= averages over subjects, so it needs kind="population" or "typical".')
-        whole = problem if data is None else with_new_data(problem, data)
-        parts, lines = (
-            list(_individuals(whole, beliefs, request, design if times is None else times, doses)),
-            list(whole.data.id),
-        )
-        table = pd.concat(parts).sort_values(["_output", "_row"]).drop(columns=["_output", "_row"])
-        table, like = table.reset_index(drop=True), whole.data
+        if data is not None:
+            require_data(data)
+            is_bare = data.dosing is None and doses is not None
+            problem = with_new_data(problem, dosed(data, doses) if is_bare else data)
+        table = pd.concat(_individuals(problem, beliefs, request, design, times, doses))
+        table = table.sort_values(["_output", "_row"]).drop(columns=["_output", "_row"]).reset_index(drop=True)
+        like, lines = problem.data, list(problem.data.id)
     elif data is not None:
         raise ModelError(
             'data= gives the answers for kind="individual". To average over its subjects, pass it as the design.'
         )
     else:
         if design is None or times is not None:
-            rows, lines = designs.over_subjects(problem, times, by or [], doses), by or []
+            like, lines = problem.data, by or []
+            rows = designs.over_subjects(problem, times, lines, doses, 16 if request.kind == "population" else 1)
         else:
-            like = designs.as_design(design, like, doses)
+            like = designs.as_design(design, problem.data, problem.study.events is not None)
+            like = dosed_like(like, problem.data, is_design=True) if doses is None else dosed(like, doses)
             rows = designs.of_table(like, by)
             if isinstance(design, pd.DataFrame) and by is None:
                 rows = rows._replace(keys=rows.keys.drop(columns=[name for name in like.id if name not in design]))
-            own_id = [name for name in like.id if name in rows.keys]
-            lines = by if by is not None else own_id or [name for name in rows.keys.columns if name != like.time]
+            names = [
+                name for name in rows.keys.columns if name not in (like.time, problem.encoding.latent.visit_column)
+            ]
+            lines = by if by is not None else list(like.id) if set(like.id) <= set(names) else names
         table = predictions(problem, rows, None, beliefs, request)
     courses = Courses(table)
     outputs = {"item": ["item"], "trait": ["trait"] * bool(problem.labels.traits), "total": []}[request.scale]
@@ -60,14 +66,29 @@ def predicted(
 
 
 def _individuals(
-    problem: Problem, beliefs: Beliefs, request: Request, design: Any, doses: Any
+    problem: Problem, beliefs: Beliefs, request: Request, design: Any, times: Floats | None, doses: Any
 ) -> Iterator[pd.DataFrame]:
     """The answers are explained by the data's own doses. Other `doses` change only what is predicted."""
     data = future = problem.data
-    table = design if design is None or isinstance(design, np.ndarray) else designs.as_design(design, data, own=True)
-    if isinstance(table, Data):
+    table: Any = None if times is None else designs.plan(problem, times)
+    if design is not None and times is None:
+        given = design.visits if isinstance(design, Data) else load(design, data.id)
+        if absent := [name for name in data.id or ["id"] if name not in given or not data.id]:
+            raise DataError(
+                f'Individual predictions need the id "{absent[0]}" in the data and the design. Or pass times.'
+            )
+        designs.require_visits(problem, given.columns)
+        table = designs.as_design(design, data)
         data, future = designs.among(data, replace(table, dosing=None)), designs.among(data, table)
-    rows = designs.of_subjects(future if doses is None else dosed(future, doses), table)
+    is_regular = not any(one.table is None and isinstance(one.time, str) for one in data.regimens)
+    columns = own_columns(data.regimens) * is_regular
+    rows = designs.of_subjects(
+        future, table, [*columns, *(name for one in problem.encoding.designs for name in one.variables)]
+    )
+    if doses is not None:
+        rows = rows._replace(data=dosed(rows.data, doses))
+    elif isinstance(table, Data) and table.dosing is None and set(columns) & set(table.visits.columns):
+        rows = rows._replace(data=dosed(rows.data, data.regimens))
     outputs = {"trait": problem.labels.dimensions, "item": len(request.items), "total": 1}[request.scale]
     ends = np.bincount(rows.data.subject).cumsum() * outputs // _CELLS
     for part in np.unique(ends):

@@ -28,7 +28,16 @@ class Shape:
         self.structure, self.is_complete = problem.structure, problem.is_complete
         self.free: Ints = np.flatnonzero(space.free[: -space.labels.tail])
         labels, constants = space.labels, map(space.labels.constants, self.structure.groups)
-        arrays = labels.sizes, labels.centres, labels.units, *constants, space.pinned, *space.limits, prior.weak
+        arrays: tuple[Any, ...] = (
+            labels.sizes,
+            labels.centres,
+            labels.units,
+            *constants,
+            space.pinned,
+            *space.limits,
+            prior.weak,
+        )
+        arrays += tuple(part for part in problem.networks if part is not None)
         self._key = self.structure, self.is_complete, prior.places, *(array.tobytes() for array in arrays)
         self._hash = hash(self._key)
 
