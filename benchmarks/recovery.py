@@ -44,17 +44,20 @@ def network(seeds):
     study, others, arm = courses.rise_and_fall(), courses.rise_and_fall(2000).simulate(0), jirt.Random("arm")
     latents = {"true": study.model.latent, "linear": jirt.Linear(slope=arm), "emax": jirt.Emax(emax=arm)}
     models = {name: jirt.Model(latent=one) for name, one in (latents | {"neural": jirt.Neural("arm")}).items()}
-    rows = [
-        {
-            name: jirt.loglik(model, jirt.fit(model, study.simulate(seed)).params, others)
-            for name, model in models.items()
-        }
-        for seed in range(1, seeds + 1)
-    ]
+    rows = []
+    for seed in range(1, seeds + 1):
+        fits = {name: jirt.fit(model, study.simulate(seed)) for name, model in models.items()}
+        rows.append({name: jirt.loglik(fit.model, fit.params, others) for name, fit in fits.items()})
+        course = fits["neural"].predict(courses.WEEKS[1:], kind="population", by="arm")
+        true = np.where(course["arm"] == "active", 0.8, 1.5) * course["time"] / 8 * np.exp(1 - course["time"] / 8)
+        rows[-1]["covered"] = 100 * true.between(course["lower"], course["upper"]).mean()
     table = pd.DataFrame(rows)
     better = np.maximum(table["linear"], table["emax"])
     print("\nLog-likelihood of 2,000 other subjects, after fitting 400 whose trait rises and falls")
-    print(table.assign(closed=100 * (table["neural"] - better) / (table["true"] - better)).round(1).to_string())
+    table["closed"] = 100 * (table["neural"] - better) / (table["true"] - better)
+    print(table.agg(["min", "mean", "max"]).round(1).to_string())
+    print("closed: percent of the gap from the better preset to the true model")
+    print("covered: percent of the network's 95% intervals for each arm's mean course that hold the truth")
 
 
 if __name__ == "__main__":
@@ -64,4 +67,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     warnings.simplefilter("ignore", jirt.ConvergenceWarning)  # they are counted
     for case in options.cases:
-        network(min(options.seeds, 5)) if case == "neural" else recovery(case, options.seeds)
+        network(options.seeds) if case == "neural" else recovery(case, options.seeds)

@@ -132,3 +132,14 @@ def test_families_and_traits_on_the_command_line(run):
     pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), fit.scores())
     assert "--family 'd1_1=bounded-integer(0, 5)'" in run(table, "--family binomial(4)")[2]
     assert "as in Python" in run(table, "--family binomial")[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "label"),
+    [("--latent power --varying on", "on.mean"), ("--latent visits --treatment arm", "change[24].arm[b]")],
+)
+def test_courses_on_the_command_line(run, tutorial_table, options, label):
+    table = tutorial_table.assign(arm=np.where(tutorial_table["id"] % 2, "a", "b"), on=tutorial_table.index % 3 == 0)
+    status, printed, _ = run(table, f"--id id --time time --method laplace {options}")
+    assert status == 0 and label in printed
+    assert ("occasion.sd" in printed) == ("visits" in options)

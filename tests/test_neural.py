@@ -66,6 +66,13 @@ def test_simulation_follows_the_weights(fit):
         fit.predict(design.assign(arm="other"))
 
 
+def test_the_order_of_inputs_does_not_depend_on_the_table(data):
+    table = data.to_frame().assign(arm=lambda t: np.array(list("ABC"))[t["id"] % 3])
+    params = jirt.sample_prior(MODEL, jirt.read(table, id="id", time="time", items="score*"), draws=2).params
+    designs = (table[["id", "time"]].assign(arm=pd.Categorical(table["arm"], list(order))) for order in ("ABC", "ACB"))
+    assert np.allclose(*(jirt.simulate(MODEL, params, design, seed=0).true_traits for design in designs))
+
+
 class Bumps(eqx.Module):
     heights: jax.Array
 

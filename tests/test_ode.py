@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 
 import jirt
 from benchmarks import courses
-from tests.studies import gradient
+from tests.studies import assert_recovered, gradient
 
 TIMES = (-1, 0, 0.5, 2, 3, 4.7, 9)
 TRUTH = {"k.mean": 0.6, "k.sd": 0.4, "effect.mean": 0.5} | courses.items(3)
@@ -74,6 +74,20 @@ def test_a_fit_matches_the_closed_form_and_states_its_error(data):
         assert np.allclose(
             one.predict(times, **options)["estimate"], other.predict(times, **options)["estimate"], atol=0.03
         )
+
+
+def test_other_tables_get_the_regimen_or_an_error_and_never_no_doses(data):
+    model = jirt.Model(latent=ONE.latent, fixed=TRUTH | {"baseline.mean": 0, "baseline.sd": 1})
+    fit, bare = jirt.fit(model, data), jirt.read(data.to_frame(), id="id", time="time", items="score*")
+    assert np.allclose(fit.scores(bare), fit.scores(), atol=0.005)
+    rows = pd.DataFrame({"id": 2, "time": [3.5]})
+    own, undosed = (fit.predict(each, kind="individual")["estimate"][0] for each in (rows, rows.assign(dose=0)))
+    assert undosed < own - 0.5
+    listed = jirt.Doses(data.doses(), amount="amount", duration="duration")
+    other = jirt.fit(model, jirt.read(data.to_frame(), id="id", time="time", items="score*", doses=listed))
+    assert other.loglik == pytest.approx(fit.loglik, abs=0.001)
+    with pytest.raises(jirt.DataError, match="this table has none"):
+        other.predict([3.5], data=bare)
 
 
 def test_steps_are_refined_when_the_start_was_too_gentle(data):
@@ -165,6 +179,44 @@ def test_ready_kinetics_and_indirect_response_match_scipy(rates):
     assert np.allclose(data.true_traits["trait"], data.true_traits["time"].map(expected), atol=1e-6)
 
 
+def test_a_brief_exposure_in_a_long_interval_is_not_stepped_over():
+    latent = jirt.ODE(
+        lambda t, y, p, x: x.concentration,
+        empty,
+        lambda t, y, p, x: p.baseline + y,
+        kinetics=jirt.OneCompartment(cl=4, v=10, ka=1),
+        baseline=jirt.Random(),
+    )
+    visits = design(1, (0, 2000, 4000, 6000), jirt.Doses(amount=2, every=2000, count=3))
+    data = jirt.simulate(jirt.Model(latent=latent), courses.items(1) | {"baseline.sd": 0}, visits, seed=0)
+    assert np.allclose(
+        data.true_traits["trait"], data.true_traits["time"] / 2000 * 2 / 4
+    )  # each dose over the clearance
+
+
+def test_kinetics_are_estimated_from_automatic_starts_with_a_visit_before_the_dose():
+    kinetics = jirt.OneCompartment(cl=jirt.Random(), v=jirt.Shared(), ka=jirt.Shared())
+    latent = jirt.ODE(
+        lambda t, y, p, x: 0 * y,
+        empty,
+        lambda t, y, p, x: [p.baseline, jnp.log(x.concentration)],
+        kinetics=kinetics,
+        baseline=jirt.Random(),
+    )
+    items = {key.replace("]", ",mood]") if key[0] == "a" else key: value for key, value in courses.items(2).items()}
+    model = jirt.Model(
+        {"level": jirt.Continuous(log=True), "*": jirt.Graded()},
+        latent,
+        loadings={"mood": "score*", "drug": "level"},
+        fixed=items | {"a[level,drug]": 1, "intercept[level]": 0, "baseline.mean": 0, "baseline.sd": 1, "corr": 0},
+    )
+    truth, dose = {"cl.mean": 5, "cl.sd": 0.3, "v.mean": 50, "ka.mean": 1.2, "sd[level]": 0.15}, jirt.Doses(amount=100)
+    table = jirt.simulate(model, truth, design(40, (0, 0.5, 1, 2, 4, 8, 24), dose), seed=1).to_frame()
+    table["level"] = table["level"].mask(table["time"] == 0)
+    data = jirt.read(table, id="id", time="time", items=["score*", "level"], doses=dose)
+    assert_recovered(jirt.fit(model, data, method="laplace"), truth)
+
+
 def amounts(data):
     """What has come in by each visit, with nothing leaving."""
     params = courses.items(1) | {"baseline.mean": 0, "baseline.sd": 0, "k.mean": 1e-12, "k.sd": 0, "effect.mean": 1}
@@ -238,6 +290,8 @@ def test_a_covariate_holds_from_one_visit_to_the_next():
         (lambda: jirt.ODE(decay, lambda p, x: [0, 0], shifted, k=jirt.Random()), "p.baseline"),
         (lambda: jirt.ODE(lambda t, y, p, x: y[0], lambda p, x: [0, 0], shifted, **DECLARED), "each part of y"),
         (lambda: jirt.ODE(lambda t, y, p: y, empty, shifted, **DECLARED), r"rates\(t, y, p, x\)"),
+        (lambda: jirt.ODE(decay, lambda p, x: [0, 0], lambda t, y, p, x: y[2], **DECLARED), r"y\[0\] to y\[1\]"),
+        (lambda: design(doses=jirt.Doses(pd.DataFrame({"id": [1, 1], "day": [0, 1]}), amount=1)), "their times"),
         (lambda: design(doses=jirt.Doses(amount="mg")), "no such covariate"),
         (lambda: design(doses=jirt.Doses(amount=-1)), "above 0"),
         (lambda: design(doses=jirt.Doses(amount=1, count=3)), "time between doses"),

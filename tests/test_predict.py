@@ -73,6 +73,23 @@ def test_intervals_hold_their_share_of_new_subjects_and_later_visits(fit, scale)
     assert (forecast["upper"] - forecast["lower"]).mean() < 0.85 * (unseen["upper"] - unseen["lower"]).mean()
 
 
+def test_a_group_of_alike_subjects_gets_a_full_interval_beside_a_varied_one(fit):
+    table = fit.data.to_frame().assign(mg=lambda t: (t["arm"] == "active") * t["id"] / 300)
+    model = jirt.Model(latent=jirt.Linear(slope=jirt.Random("mg")))
+    other = jirt.fit(model, jirt.read(table, id="id", time="time", items="score*"))
+    grouped = other.predict(40, kind="population", scale="total", by="arm").query("arm == 'placebo'")
+    alone = other.predict(pd.DataFrame({"time": [40], "mg": 0}), kind="population", scale="total")
+    assert np.allclose(grouped[["estimate", "lower", "upper"]], alone[["estimate", "lower", "upper"]], atol=0.05)
+
+
+def test_planned_visits_are_predicted_and_no_others(fit):
+    table = fit.data.to_frame().assign(visit=lambda t: "V" + t["time"].astype(str)).query("id % 2 == 0 or time < 40")
+    other = jirt.fit(jirt.Model(latent=jirt.Visits(by="visit")), jirt.read(table, id="id", time="time", items="score*"))
+    assert np.allclose(other.predict()["estimate"], [0, *other.params.filter(like="change")])
+    with pytest.raises(jirt.DataError, match='needs the column "visit"'):
+        other.predict([30])
+
+
 def test_a_plot_has_a_panel_an_item_and_a_line_a_group(fit):
     figure = fit.predict(scale="item", by="arm").plot()
     assert [len(ax.lines) for ax in figure.axes] == [2] * 5
@@ -85,6 +102,7 @@ def test_a_plot_has_a_panel_an_item_and_a_line_a_group(fit):
         ({"design": ARMS.drop(columns="arm")}, 'uses "arm"'),
         ({"design": ARMS.rename(columns={"time": "week"})}, 'no column "time"'),
         ({"design": ARMS.assign(id=999).iloc[1:, 1:], "kind": "individual"}, "no subject 999"),
+        ({"design": ARMS, "kind": "individual"}, 'need the id "id"'),
         ({"design": ["soon"]}, "times as numbers"),
         ({"kind": "individual", "by": "arm"}, "averages over subjects"),
         ({"items": "score1"}, "needs scale"),

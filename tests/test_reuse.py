@@ -1,9 +1,12 @@
 """Parameters from one table, used on another."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import jirt
+from jirt.numerics import compiled
 
 LINEAR = jirt.Model(latent=jirt.Linear())
 
@@ -69,3 +72,14 @@ def test_missing_codes_in_a_covariate(trial):
     with pytest.raises(jirt.DataError, match='"age" has the missing code 99 in 5 rows'):
         jirt.fit(model, read(table, missing=[99]))
     assert jirt.fit(model, read(table, missing={"score*": [99]})).converged
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="the limit is Linux's")
+def test_programs_are_dropped_before_memory_maps_run_out(monkeypatch):
+    traces = []
+    monkeypatch.setattr(compiled, "_programs", [])
+    double = compiled.program(lambda key, x: traces.append(key) or 2 * x)
+    for full, key in [(1, "first"), (1, "second"), (1, "first"), (0, "third"), (1, "first")]:
+        monkeypatch.setattr(compiled, "_FULL", full)
+        assert double(key, 1.0) == 2
+    assert traces == ["first", "second", "third", "first"]

@@ -66,7 +66,9 @@ def _is_near_quadratic(point: Evaluation, keep: Bools, found: Dense) -> bool:
     """Over the standard errors. If so, it matters little that another rule has its maximum slightly elsewhere."""
     if not (np.isfinite(found.information).all() and (np.linalg.eigvalsh(found.information) > 0).all()):
         return False
-    return bool((np.linalg.inv(found.information).diagonal() < point.scoring.caps[keep] ** 2 / 2).all())
+    limits = point.scoring.caps**2 / 2
+    limits[point.objective.problem.labels.weights] = np.inf  # the penalty holds them
+    return bool((np.linalg.inv(found.information).diagonal() < limits[keep]).all())
 
 
 def by_differences(point: Evaluation, axes: Axes, progress: Progress, rule: Rule | None = None) -> Dense:

@@ -87,10 +87,11 @@ def shared_nodes(problem: Problem, grid: Grid) -> SharedNodes:
 
 
 def work(problem: Problem, rule: OwnRule) -> int:
-    """In answers at one node. A step of an ODE costs about as much as five."""
+    """In answers at one node. A step of an ODE costs about as much as five, and a weight at a visit as a third."""
     study, structure = problem.study, problem.structure
     steps = int(study.mesh.counts.sum()) if study.mesh else 0
-    return study.answers.size * evaluations(rule, structure) + 5 * steps * solutions(rule, structure)
+    networks = len(study.times) * len(problem.labels.weights) // 3 * rule.size(len(structure.random))
+    return study.answers.size * evaluations(rule, structure) + networks + 5 * steps * solutions(rule, structure)
 
 
 def _on_shared_nodes(integrate: Any, problem: Problem, values: Values, rule: Grid) -> tuple[Marginal, Totals]:

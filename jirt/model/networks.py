@@ -14,6 +14,8 @@ from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.batched import slopes_of
 from jirt.numerics.compiled import program
 
+_SPREAD = 3.0  # wider than the subjects are, so that a course is smoother in their effects than in time
+
 
 def trainable(labels: Labels) -> Bools:
     """Among the networks' values, the weights proper."""
@@ -29,7 +31,7 @@ def first_weights(labels: Labels, layout: Layout, means: Floats) -> Floats:
     outputs = (
         np.concatenate([slots[len(net.inputs) : net.ends] for net, slots in labels.by_network]) - labels.weights[0]
     )
-    spreads = np.isin(range(len(means)), structure.random) * np.where(structure.logs, 0.3, 1)
+    spreads = np.isin(range(len(means)), structure.random) * np.where(structure.logs, 0.3, 1) * _SPREAD
     inputs, effects = [], []
     for block, rows in list(zip(layout.blocks, layout.rows, strict=True))[:: -(-len(layout.blocks) // 8)]:
         linear = means[:, None] + spreads[:, None] * random.normal(size=(len(means), rows.shape[1]))
