@@ -16,8 +16,12 @@ import jirt
 from benchmarks import courses, workloads
 
 
-def _longitudinal(table, **options):
-    return jirt.Model(latent=jirt.Linear(**options)), jirt.read(table, id="id", time="time")
+def _simulated(study):
+    return study.model, study.simulate(1)
+
+
+def _longitudinal(table):
+    return jirt.Model(latent=jirt.Linear()), jirt.read(table, id="id", time="time")
 
 
 def _domains(rng):
@@ -30,8 +34,8 @@ CASES = {
     "cohort": lambda rng: _longitudinal(workloads.cohort(rng)),
     "exam": lambda rng: (jirt.Model(), jirt.read(workloads.exam(rng))),
     "domains": _domains,
-    "occasion": lambda rng: _longitudinal(workloads.trial(rng), occasion=True),
-    "ode": lambda rng: (courses.dosed_model(), courses.dosed().simulate(1)),
+    "occasion": lambda rng: _simulated(courses.study(*courses.PRESETS["occasion"], 1000, 30)),
+    "ode": lambda rng: _simulated(courses.dosed()),
     "neural": lambda rng: (jirt.Model(latent=jirt.Neural("arm")), courses.rise_and_fall().simulate(1)),
 }
 
@@ -44,7 +48,7 @@ def measure(case):
         started = time.perf_counter()
         fit = jirt.fit(model, data)
         seconds.append(time.perf_counter() - started)
-    summary = fit.summary().query("note == ''")
+    summary = fit.summary().query("note != 'fixed'")
     return {"seconds": seconds, "loglik": fit.loglik, "converged": fit.converged} | summary[["estimate", "se"]].to_dict(
         "list"
     )

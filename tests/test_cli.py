@@ -136,7 +136,10 @@ def test_families_and_traits_on_the_command_line(run):
 
 @pytest.mark.parametrize(
     ("options", "label"),
-    [("--latent power --varying on", "on.mean"), ("--latent visits --treatment arm", "change[24].arm[b]")],
+    [
+        ("--latent power --varying on --exclude arm", "on.mean"),
+        ("--latent visits --treatment arm", "change[24].arm[b]"),
+    ],
 )
 def test_courses_on_the_command_line(run, tutorial_table, options, label):
     table = tutorial_table.assign(arm=np.where(tutorial_table["id"] % 2, "a", "b"), on=tutorial_table.index % 3 == 0)

@@ -66,7 +66,9 @@ def test_the_likelihood_and_gradient_match_the_closed_form(data, nodes):
 def test_a_fit_matches_the_closed_form_and_states_its_error(data):
     one, other = jirt.fit(ONE, data), jirt.fit(EXACT, data)
     assert one.converged and one.loglik == pytest.approx(other.loglik, abs=0.01)
-    assert np.allclose(one.summary()[["estimate", "se"]], other.summary()[["estimate", "se"]], atol=0.01)
+    assert np.allclose(
+        one.summary()[["estimate", "se"]], other.summary()[["estimate", "se"]], atol=0.01, equal_nan=True
+    )
     assert np.allclose(one.scores(), other.scores(), atol=0.01)
     assert "steps a subject; their error" in str(one)
     times = [1, 2.5, 20]

@@ -81,5 +81,5 @@ def test_programs_are_dropped_before_memory_maps_run_out(monkeypatch):
     double = compiled.program(lambda key, x: traces.append(key) or 2 * x)
     for full, key in [(1, "first"), (1, "second"), (1, "first"), (0, "third"), (1, "first")]:
         monkeypatch.setattr(compiled, "_FULL", full)
-        assert double(key, 1.0) == 2
+        assert float(double(key, 1.0)) == 2
     assert traces == ["first", "second", "third", "first"]

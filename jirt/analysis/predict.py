@@ -18,6 +18,7 @@ from jirt.numerics.arrays import Floats, Ints
 Kind = Literal["typical", "population", "individual"]
 Scale = Literal["trait", "item", "total"]
 _FOR_MEANS, _FOR_POOLING, _AT_THE_ESTIMATE = 400, 64, 1024  # draws of the parameters; the same; of the effects
+_SMALL = 0.01
 
 
 class Request(NamedTuple):
@@ -34,18 +35,20 @@ def predictions(
     """`answered` has the same subjects as the rows, with their answers."""
     draws, every = _Draws(problem.with_data(rows.data), rows, answered, request), len(beliefs.draws.items)
 
+    # A network bends too much over its weights' errors for normal draws to suit it, so it gets the delta method.
+    share = _SMALL if beliefs.estimate and problem.structure.path.networks else 1
+
     def thinned(count: int) -> list[Values]:
-        return [
-            Values(*(part[k] for part in beliefs.draws))
-            for k in np.linspace(0, every - 1, min(count, every), dtype=int)
-        ]
+        places = np.linspace(0, every - 1, min(count, every), dtype=int)
+        pairs = zip(beliefs.draws, beliefs.estimate or (0, 0), strict=True)
+        return list(map(Values, *(centre + share * (part[places] - centre) for part, centre in pairs)))
 
     is_pooled, centre = request.is_observed or request.kind == "individual", beliefs.estimate or thinned(1)[0]
     middle = draws.mean(centre, _AT_THE_ESTIMATE, 0, is_estimate=True)
     if not is_pooled:
         # The same few effects serve every draw of the parameters, so their error is taken off again.
         means = np.array([draws.mean(values, AT_ONCE, 0) for values in thinned(_FOR_MEANS)])
-        means += middle - draws.mean(centre, AT_ONCE, 0)
+        means = middle + (means - draws.mean(centre, AT_ONCE, 0)) / share
     elif beliefs.estimate is None:
         means = np.array([draws.mean(values, AT_ONCE, seed) for seed, values in enumerate(thinned(2 * _FOR_POOLING))])
     if beliefs.estimate is None:

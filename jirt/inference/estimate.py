@@ -155,7 +155,7 @@ class _Search:
     def __init__(self, problem: Problem, first: Rule) -> None:
         self._problem = problem
         self._budget = _MOST_STEPS * max(10 * pass_cost(problem, first), 5e6)  # of one climb, in nanoseconds
-        self._climber: Climber[Evaluation] = Climber(lambda point: point.scoring)
+        self._climber: Climber[Evaluation] = Climber(lambda point: point.scoring, len(problem.labels.log_means) > 0)
         # Within 0.001 standard errors of the maximum, easing to 0.03 for the largest studies.
         self.tolerance = float(np.clip(1e-10 * problem.counts.sum(), 1e-6, 1e-3))
 

@@ -60,8 +60,9 @@ class Outcome(NamedTuple, Generic[P]):
 class Climber(Generic[P]):
     """Keeps what it has learnt of the curvature between climbs of nearly the same function."""
 
-    def __init__(self, guide_at: Callable[[P], Guide]) -> None:
-        self._guide_at = guide_at
+    def __init__(self, guide_at: Callable[[P], Guide], has_ridges: bool) -> None:
+        """Where the function `has_ridges` that rise without end, a climb that only creeps is given up."""
+        self._guide_at, self._has_ridges = guide_at, has_ridges
         self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
 
     def forget(self) -> None:
@@ -81,7 +82,7 @@ class Climber(Generic[P]):
             if taken == most_steps:
                 break
             values.append(point.value)
-            if taken >= 2 * _LATELY and values[-1] - values[-_LATELY] < _CREEP:
+            if self._has_ridges and taken >= 2 * _LATELY and values[-1] - values[-_LATELY] < _CREEP:
                 return Outcome(point, decrement, "it was creeping along a ridge")
             better = _backtrack(evaluate, point, guide.shortened(direction))
             if better is None and self._pairs:
