@@ -79,11 +79,11 @@ class Bench:
 
     def report(self, case, peer, ours, theirs, gains):
         """`gains` are jirt's log-likelihoods less the peer's."""
-        behind = bool(min(gains) < -0.01)
+        behind, gain = bool(min(gains, default=0) < -0.01), f"{min(gains):+14.4f}" if gains else ""
         self.failed |= behind
         print(
             f"{case:28}{peer:13}{seconds(ours):9.3f}{seconds(theirs):9.3f}{seconds(theirs) / seconds(ours):8.1f}x"
-            f"{min(gains):+14.4f}{'  WORSE THAN THE PEER' * behind}",
+            f"{gain}{'  WORSE THAN THE PEER' * behind}",
             flush=True,
         )
 
@@ -120,7 +120,7 @@ class Bench:
         gains = [laplace[0][0]["loglik"] - theirs["loglik"]]
         self.report("ODE, laplace, first call", "TMB", [run[0] for run in laplace], [whole], gains)
         self.report("ODE, laplace, warm", "TMB", [run[1] for run in laplace], [theirs], gains)
-        self.report("ODE, default, first call", "TMB", [run[0] for run in default], [whole], [np.nan])
+        self.report("ODE, default, first call", "TMB", [run[0] for run in default], [whole], [])
 
     def one_wave(self, workload, peer, points=801):
         """Peers report the likelihood of their own rule, so both sets of estimates are judged by brute force."""

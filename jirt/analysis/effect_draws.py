@@ -46,7 +46,7 @@ def given_answers(
     frames = marginal(problem, values, coarsest(problem), near)
     wide, nodes = (
         points * (1 + 0.35 / np.sqrt(count)),
-        padded_rule(Quadrature(5), structure).visits if structure.occasions else None,
+        padded_rule(Quadrature(3), structure).visits if structure.occasions else None,
     )
 
     def of_block(block: Block, part: Posteriors) -> tuple[None, Floats]:

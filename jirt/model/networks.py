@@ -1,4 +1,4 @@
-"""Networks before training: their inputs and outputs are given units from the study's own visits."""
+"""Networks in a model: what they make redundant, their penalty, and units for their inputs and outputs."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jirt.data.blocks import Block, Layout
+from jirt.errors import ModelError
 from jirt.latent.path import Own
+from jirt.model.keys import Keyed
 from jirt.model.labels import Labels
 from jirt.model.probe import ROUGH, natural, solved
 from jirt.model.structure import Structure
@@ -20,6 +22,31 @@ _SPREAD = 3.0  # wider than the subjects are, so that a course is smoother in th
 def trainable(labels: Labels) -> Bools:
     """Among the networks' values, the weights proper."""
     return np.concatenate([np.arange(net.size) >= 2 * net.ends for net, _ in labels.by_network])
+
+
+def standardise_inner(labels: Labels, fixed: Floats) -> None:
+    """A network can shift and stretch its inputs, so effects that act only through one are fixed as standard."""
+    structure = labels.structure
+    for k in structure.path.inner:
+        if k in structure.random:
+            slots = [labels.means[k], labels.sds[structure.random.index(k)]]
+            fixed[slots] = np.where(np.isnan(fixed[slots]), [structure.logs[k], 1.0], fixed[slots])
+        elif np.isnan(fixed[labels.means[k] :][: structure.owners.count(k)]).any():
+            raise ModelError(
+                f'"{structure.path.names[k]}" acts only through a network, whose weights can stand in for it. '
+                "Drop it, and give the network any covariates directly."
+            )
+
+
+def penalties(labels: Labels, fixed: Floats) -> dict[int, Keyed]:
+    """By slot, as normal priors."""
+    priors = dict[int, Keyed]()
+    for net, slots in labels.by_network:
+        from numpyro.distributions import Normal
+
+        weights, penalty = slots[2 * net.ends :], Keyed(f"{net.name}.weight", Normal(0.0, net.penalty**-0.5))
+        priors |= dict.fromkeys(weights[np.isnan(fixed[weights])].tolist(), penalty)
+    return priors
 
 
 def first_weights(labels: Labels, layout: Layout, means: Floats) -> Floats:

@@ -13,10 +13,10 @@ from jirt.model.answers import SIZE_GROUPS
 from jirt.model.encoding import Encoding, learn_encoding
 from jirt.model.given import Given
 from jirt.model.identify import Symmetry, anchor_pins, refuse_hidden_occasions, refuse_too_few_items, visible_sums
-from jirt.model.keys import Keyed, covered_cuts, resolved
+from jirt.model.keys import covered_cuts, resolved
 from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
-from jirt.model.networks import first_weights, trainable
+from jirt.model.networks import first_weights, penalties, standardise_inner, trainable
 from jirt.model.pattern import refuse_loose_pattern
 from jirt.model.prior import Prior
 from jirt.model.probe import ACCURATE, ROUGH, Course, Follow, Typical, follow, typical_parameters
@@ -126,18 +126,7 @@ class Problem:
             if group.family.fixed_slope is not None:
                 group.slopes(labels.item_rows(built_in))[group.loads] = group.family.fixed_slope
         fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
-        for k in self.structure.path.inner:  # a network can shift and stretch its inputs itself
-            if (
-                k not in self.structure.random
-                and np.isnan(fixed[labels.means[k] : labels.means[k] + self.structure.owners.count(k)]).any()
-            ):
-                raise ModelError(
-                    f'"{self.structure.path.names[k]}" acts only through a network, whose weights can stand in for it. '
-                    "Drop it, and give the network any covariates directly."
-                )
-            if k in self.structure.random:
-                slots = [labels.means[k], labels.sds[self.structure.random.index(k)]]
-                fixed[slots] = filled(fixed[slots], np.array([self.structure.logs[k], 1.0]))
+        standardise_inner(labels, fixed)
         for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
             if (fixed[labels.sds[list(pair)]] == 0).any() and np.isnan(fixed[slot]):
                 fixed[slot] = 0  # what does not vary has no correlation to estimate
@@ -220,12 +209,7 @@ class Problem:
         labels, priors = self.labels, self.model.priors
         estimated = np.isnan(pinned) & labels.exists
         chosen = {} if isinstance(priors, str) else resolved(priors, labels, estimated)
-        for net, slots in labels.by_network:
-            from numpyro.distributions import Normal
-
-            penalty = Keyed(f"{net.name}.weight", Normal(0.0, net.penalty**-0.5))
-            weights = slots[2 * net.ends :]
-            chosen |= dict.fromkeys(weights[np.isnan(self.fixed[weights])].tolist(), penalty)
+        chosen |= penalties(labels, self.fixed)
         if not (weak or priors == "weak") or chosen.keys() >= {*np.flatnonzero(estimated).tolist()}:
             return Prior(labels, pinned, chosen) if chosen else None
         ready = weak_priors(labels, pinned, self.study, self.typical(self.fixed))
