@@ -5,7 +5,7 @@ from jirt.data import datasets
 from jirt.data.doses import Doses
 from jirt.data.read import read
 from jirt.data.table import Data
-from jirt.errors import ConvergenceWarning, DataError, JirtError, ModelError
+from jirt.errors import ConvergenceWarning, DataError, FileError, JirtError, ModelError
 from jirt.items.asymptotes import FourPL, ThreePL
 from jirt.items.bounded_integer import BoundedInteger
 from jirt.items.choice import Nominal, PartialCredit
@@ -27,10 +27,10 @@ from jirt.likelihood.rules import Quadrature
 from jirt.model.model import Model
 from jirt.results.draws import Draws
 from jirt.results.fit import Fit
+from jirt.results.loading import load
 from jirt.results.posterior import Posterior
 from jirt.verbs import fit, loglik, logprior, sample, sample_prior
-
-__version__ = "0.1.0"
+from jirt.version import __version__
 
 __all__ = [
     "ODE",
@@ -47,6 +47,7 @@ __all__ = [
     "Draws",
     "Emax",
     "Exponential",
+    "FileError",
     "Fit",
     "FourPL",
     "Graded",
@@ -74,9 +75,11 @@ __all__ = [
     "TwoCompartment",
     "Visits",
     "Weibull",
+    "__version__",
     "datasets",
     "fit",
     "indirect_response",
+    "load",
     "loglik",
     "logprior",
     "read",

@@ -20,6 +20,10 @@ class ModelError(JirtError):
     """The model or its parameters cannot be used as they stand."""
 
 
+class FileError(JirtError):
+    """A result cannot be saved to this file, or loaded from it."""
+
+
 class ConvergenceWarning(UserWarning):
     """A result did not reach the accuracy that it aims for."""
 

@@ -64,6 +64,27 @@ def test_a_prior_on_the_command_line_is_parsed_and_never_run(run, prior):
     assert prior in errors
 
 
+def test_calibrating_and_scoring_from_the_shell(run, lsat_fit, capsys):
+    table = jirt.datasets.lsat7().assign(who=range(1000))
+    assert run(table, "--id who --out first")[0] == 0
+    table.iloc[[0, 999], ::-1].to_csv("new.csv", sep=";", index=False)
+    assert cli.main(["score", "first/fit.jirt", "new.csv", "--method", "wle", "--plausible", "2"]) == 0
+    scores = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert scores.columns.tolist() == ["who", "trait", "se", "trait_1", "trait_2"]
+    assert scores["trait"].tolist() == pytest.approx([-4.137, 1.088], abs=1e-3)
+    assert cli.main(["score", "new.csv", "new.csv"]) == 2
+    assert "damaged" in capsys.readouterr().err
+    assert run(table[300:], "--id who --exclude q2 --calibration first/fit.jirt --out later")[0] == 0
+    later = jirt.load("later/fit.jirt")
+    assert (later.n_parameters, later.params["a[q1]"]) == (2, pytest.approx(lsat_fit.params["a[q1]"]))
+
+
+def test_remedies_are_options_that_can_be_pasted(run):
+    table = pd.DataFrame({"USUBJID": 1, "PARAMCD": ["A", "B", "ATOT"], "AVAL": 1, "DTYPE": ["", "LOCF", ""]})
+    options = "--id USUBJID --item PARAMCD --response AVAL --where DTYPE= --exclude ATOT."
+    assert options in run(table, "")[2]
+
+
 def test_users_text_stays_text(run):
     table = jirt.datasets.lsat7().rename(columns={"q1": "<b>q"})
     assert run(table.assign(who=[f"={n}" for n in range(1000)]), "--id who --out .")[0] == 0

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jirt
+from jirt.model.problem import join
 
 CLEAN = "id,week,arm,q1,q2\n1,0,a,1,0\n1,4,a,2,\n2,0,b,5,1\n2,2.5,b,,1\n3,0,a,2,0\n"
 WIDE = {"id": "id", "time": "week", "items": "q*"}
@@ -37,6 +38,23 @@ def test_a_wide_table(read):
         CLEAN.replace(",\n", ",.\n").replace(",,", ",NA,"),
         CLEAN.replace("\n2,0", "\n\n,,,,\n2,0"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace("2.5", '"2,5"'),
+        CLEAN.replace(",\n", ",.\n").replace(",,", ",.,").replace(",", "   "),
+        CLEAN.encode("utf-16"),
+        "sep=|\n" + CLEAN.replace(",", "|"),
+        "Study 12, as of May\n\n" + CLEAN,
+        "Study 12,,,,\nExported,2024,,,\n,,,,\n" + CLEAN,
+        "# one, two, three, four, five\n" + CLEAN.replace("\n3,0", "\n# late\n3,0"),
+        "#" + CLEAN,
+        "About,,,Answers,\n" + CLEAN,
+        CLEAN.replace(
+            "q2\n", 'q2\nPerson,Week,Group,"How are\nyou?",Pain\n' + ",".join(['"{""ImportId"":1}"'] * 5) + "\n"
+        ),
+        CLEAN.replace("q2\n", "q2\n,weeks,,points,points\n"),
+        CLEAN.replace(",a,", ", a ,").replace(",1\n", ",1.0 \n").replace("\n2,", "\n2.0,"),
     ],
 )
 def test_files_as_people_save_them(read, text):
@@ -104,7 +122,7 @@ def test_an_items_own_levels_beat_a_pattern(read):
         (CLEAN, {"id": "id", "items": "q*"}, r"id = 1 \(row 1 and row 2\).*time="),
         (CLEAN, {"time": "week"}, "needs id="),
         (CLEAN, {"id": "id", "item": "arm"}, "needs all of"),
-        (CLEAN, {**WIDE, "levels": [0, 1, 2]}, '"q1" has the value 5 in 1 row'),
+        (CLEAN, {**WIDE, "levels": [0, 1, 2]}, '"q1" has the value 5 in row 3'),
         (CLEAN, {**WIDE, "where": {"arm": "c"}}, "leaves no row"),
         (CLEAN.replace("5,1", "96,1"), WIDE, r'(?s)"q1" has the value 96 in 1 row \(first: row 3.*missing=\[96\]'),
         ("q\n-9\n1\n7\n", {}, r"missing=\[-9\]"),
@@ -113,11 +131,22 @@ def test_an_items_own_levels_beat_a_pattern(read):
         (CLEAN.replace("2.5", ""), WIDE, '"week" has no value in 1 row .first: row 4'),
         (CLEAN.replace("3,0,a", ",0,a"), WIDE, '"id" has no value in 1 row'),
         (CLEAN.replace("q2", "q1"), WIDE, 'Two columns are called "q1"'),
-        (CLEAN.replace("1,0,a,1,0", "1,0,a,1,0,9"), WIDE, "line 2"),
-        (CLEAN + "4,0,a,1,0,9\n", WIDE, "line 7"),
+        (CLEAN.replace("1,0,a,1,0", "1,0,a,1,0,9"), WIDE, "Row 1 .* more fields"),
+        (CLEAN + "4,0,a,1,0\n" * 70 + "5,0,a,1,0,9\n", WIDE, "line 77"),
+        (CLEAN.replace("2.5", '"1,095"'), WIDE, '"1,095" .row 4.*decimal one or one between thousands'),
+        (CLEAN.replace(",", ";").replace("2.5", "2,5").replace(";4;", ";1.095;"), WIDE, '"1.095" .row 2.*thousands'),
+        (CLEAN + "Total,0,,10,2\n", WIDE, r"sums up the others: pass drop=\[6\]"),
+        (CLEAN + "3,0,a,1,1\n", WIDE, r"row 5 and row 6.*drop=\[6\]"),
+        (CLEAN, {}, 'Pass id="id", time="week"'),
+        (CLEAN, {**WIDE, "drop": [9]}, "row 9, which the table lacks"),
+        ("0,1,1\n1,0,1\n", {}, "has no header"),
+        ("q\nlow\nhigh\n", {}, "in order in levels="),
+        ("id,a,b\nP1,refused,refused\nP2,1,0\nP3,0,1\n", {"id": "id"}, '"refused" .row 1'),
+        ("id,w,q\n1,-1,0\n2,1,1\n", {"id": "id", "weights": "w"}, '"w" is -1 in row 1'),
+        (CLEAN, {**WIDE, "weights": "week"}, "4 in row 2, unlike an earlier row"),
         ("id,q\n", {}, "no rows"),
         ("", {}, "header"),
-        (b"id,q\n\xe9,1\n", {}, "UTF-8"),
+        (b"PK\x03\x04\0\0\x81", {}, "not text"),
     ],
 )
 def test_bad_tables_are_refused_with_the_cause(read, text, options, message):
@@ -128,3 +157,145 @@ def test_bad_tables_are_refused_with_the_cause(read, text, options, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(jirt.DataError, match="Cannot open"):
         jirt.read(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_encodings(read, encoding):
+    text = "id;Ermüdung\nJosé;très\nZoë;peu \N{EN DASH} 5 €\n"
+    data = read(text.encode(encoding), id="id", levels=["peu \N{EN DASH} 5 €", "Très"])
+    assert data.to_frame().to_dict("list") == {"id": ["José", "Zoë"], "Ermüdung": ["Très", "peu \N{EN DASH} 5 €"]}
+
+
+def test_headers_in_another_case(read):
+    data = read(CLEAN.replace("id,week,arm,q1,q2", "ID,Week,ARM,q1,Q2"), **WIDE, reference={"arm": "b"})
+    assert data.codes.tolist() == read(CLEAN, **WIDE).codes.tolist()
+    assert (data.covariate("arm").tolist(), data.reference_of("arm")) == (list("aabba"), "b")
+    assert read("q1,Q2,Quality\n0,1,0\n1,0,1\n", items="q*").items == ("q1", "Q2")
+
+
+@pytest.mark.parametrize(("late", "expected"), [("007", "007"), ("7.10", "7.10"), ("#7", "#7")])
+def test_an_id_far_down_keeps_its_spelling(read, late, expected):
+    text = "id,q\n" + "".join(f"{k},{k % 2}\n" for k in range(100)) + f"{late},1\n"
+    assert read(text, id="id").visits["id"].tolist()[-2:] == ["99", expected]
+
+
+def test_long_columns_are_coded_as_short_ones():
+    rng = np.random.default_rng(0)
+    values = [[1, 2, 3], [0, 1], [1, 3], [-1, 0, 1], [0.5, 1], [126, 127, 128], [255, 256, 257]]
+    table = pd.DataFrame({f"q{j}": rng.choice([*own, np.nan], 140_000) for j, own in enumerate(values)})
+    data = jirt.read(table)
+    assert data.levels == tuple(map(tuple, values))
+    np.testing.assert_array_equal(data.to_frame().to_numpy(float, na_value=np.nan), table)
+
+
+DATES = ["2024-01-13", "2024-02-03", "2024-03-01", "2024-01-31"]
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d%b%Y", "%B %d, %Y", "%Y%m%d", None]
+)
+def test_dates_as_time(read, form):
+    dates = pd.to_datetime(DATES)
+    table = pd.DataFrame({"id": [1, 1, 2, 2], "on": dates.strftime(form) if form else dates, "q": [0, 1, 1, 0]})
+    data = read(table.to_csv(index=False), id="id", time="on") if form else jirt.read(table, id="id", time="on")
+    assert data.times.tolist() == [0, 21, 30, 0]
+    assert data.visit_keys().columns.tolist() == ["id", "on", "days"]
+
+
+def test_dates_count_from_an_origin_and_so_do_doses():
+    table = pd.DataFrame({"id": [1, 1, 2, 2], "on": DATES, "start": ["2024-01-10"] * 2 + ["2024-02-01"] * 2, "q": 1})
+    doses = jirt.Doses(pd.DataFrame({"id": [1, 2], "on": ["2024-01-12", "2024-02-01"]}), amount=5)
+    data = jirt.read(table, id="id", time="on", origin="start", doses=doses)
+    assert (data.items, data.times.tolist(), data.doses()["time"].tolist()) == (("q",), [3, 24, 29, -1], [2, 0])
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [(["01/02/2024", "03/02/2024"], "day or the month comes first"), (["2024-01-02", "2024-03"], '"2024-03" .row 2')],
+)
+def test_doubtful_dates_are_refused(dates, message):
+    with pytest.raises(jirt.DataError, match=message):
+        jirt.read(pd.DataFrame({"id": 1, "on": dates, "q": [0, 1]}), id="id", time="on")
+
+
+NONMEM = "ID,TIME,ITEM,DV,MDV\n1,0,1,2,0\n1,0,2,.,0\n1,0,100,9,1\n1,4,1,0,0\n2,0,2,1,0\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NONMEM,
+        NONMEM.lower(),
+        "# A trial of two\n@" + NONMEM.replace(",", " ").replace("\n2 0", "\n#1 8 1 1 0\n2 0"),
+        "# ID is the subject\n# " + NONMEM.replace(",", "\t"),
+        "TABLE NO.  1\n" + NONMEM.replace(",", "  ").replace("\n1", "\n 1.0000E+00").replace("\n2", "\n 2.0000E+00"),
+        "C," + NONMEM.replace("\n", "\n.,").removesuffix(".,") + "C,3,0,1,1,0\n",
+    ],
+)
+def test_nonmem_tables_need_no_options(read, text):
+    data = read(text)
+    assert (data.items, data.times.tolist(), data.subject.tolist()) == (("1", "2"), [0, 4, 0], [0, 0, 1])
+    assert (data.levels, data.codes.tolist()) == (((0, 2), (1,)), [[1, 0, -1], [-1, -1, 0]])
+
+
+def test_an_sdtm_table_leads_to_its_call():
+    table = pd.DataFrame(
+        {"USUBJID": "S1", "QSTESTCD": ["A1", "A2", "A9", "A1"], "QSTEST": ["Sleep", "Mood", "A - Total Score", "Sleep"]}
+    ).assign(QSSTRESN=[1, 2, 3, 1], QSDY=[1, 1, 1, 8], QSDRVFL=["", "", "", "Y"])
+    with pytest.raises(jirt.DataError, match="CDISC") as error:
+        jirt.read(table)
+    data = eval(f"jirt.read(table, {str(error.value).partition('Read it with ')[2][:-1]})")
+    assert (data.items, data.n_answers, data.time) == (("A1", "A2"), 2, "QSDY")
+
+
+@pytest.fixture(scope="module")
+def scale():
+    rng = np.random.default_rng(0)
+    answers = np.clip(np.round(rng.normal(3, 0.8, (200, 1)) + rng.normal(0, 0.8, (200, 8))), 1, 5)
+    return pd.DataFrame(np.where(rng.random(answers.shape) < 0.03, np.nan, answers)).add_prefix("q")
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda table: table.sum(axis=1),
+        lambda table: table.mean(axis=1).round(2),
+        lambda table: table["q1"] + table["q4"] + 6 - table["q6"],
+    ],
+)
+def test_a_total_among_the_items(scale, total):
+    table = scale.assign(q9=total(scale))
+    with pytest.raises(jirt.DataError, match=r'"q9" is a total or mean of .*exclude=\["q9"\]'):
+        jirt.read(table, items="q*")
+    assert "q9" in jirt.read(table, items=["q*", "q9"]).notes[0]
+
+
+def test_a_wide_item_that_follows_the_others_is_no_total(scale):
+    noisy = scale.sum(axis=1) + np.random.default_rng(1).integers(-1, 2, len(scale))
+    assert not jirt.read(scale.assign(q9=noisy)).notes
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(2.5, "2.5 in row 8, but most .* whole"), (9, r"9 in row 8, apart .*missing=\[9\]"), (-1, "-1 in"), (44, "44 in")],
+)
+def test_a_stray_value_in_an_ordinal_item(scale, value, message):
+    table = scale.assign(q3=scale["q3"].mask(scale.index == 7, value))
+    with pytest.raises(jirt.DataError, match=message):
+        jirt.fit(jirt.Model(), jirt.read(table))
+    assert join(jirt.Model(), jirt.read(table, levels=sorted([1, 2, 3, 4, 5, value]))).labels.categories.max() == 6
+
+
+def test_an_id_that_repeats_among_the_items(scale):
+    with pytest.raises(jirt.DataError, match=r'"who" .* looks like an id'):
+        jirt.fit(jirt.Model(), jirt.read(scale.assign(who=np.arange(200) // 4)))
+
+
+def test_row_names_are_no_item(read, scale):
+    assert read(scale.to_csv()).items == tuple(scale)
+
+
+def test_too_many_items_are_refused_before_they_fill_memory():
+    table = pd.DataFrame({"id": range(60_000), "item": range(60_000), "answer": 1})
+    with pytest.raises(jirt.DataError, match="the limits are"):
+        jirt.read(table, id="id", item="item", response="answer")

@@ -1,5 +1,7 @@
 """Answers that other programs gave: R mirt 1.46, TMB, mixor and R ordinal."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -43,8 +45,43 @@ def test_conspiracies(shared):
 
 
 def test_hra_baseline(shared):
-    data = jirt.read(shared("hra-score-baseline.csv"), id="ID", item="ITEM", response="DV")
+    data = jirt.read(shared("hra-score-baseline.csv"))
     assert jirt.fit(jirt.Model(), data).loglik == pytest.approx(-7675.9044, abs=1e-3)
+
+
+def test_the_hra_trial_with_the_baselines_items(shared):
+    families = {"1": jirt.Graded(), "2": jirt.Graded(), "*": jirt.ThreePL()}
+    calibration = jirt.fit(jirt.Model(families), jirt.read(shared("hra-score-baseline.csv")))
+    model = jirt.Model(families, jirt.Linear(slope=jirt.Random("GRP")), fixed=calibration.item_params)
+    fit = jirt.fit(model, jirt.read(shared("hra-score-data.csv")))
+    assert_allclose(fit.params[["baseline.mean", "baseline.sd"]], [0.42, 0.73], atol=0.02)
+
+
+def test_the_errors_on_the_anxiety_file_lead_to_the_call(shared):
+    path, nameless = shared("sai_state_anxiety.csv"), [1615, 1617, 1619, 1621, 1623, 1625]
+    for options, advice in [
+        ({}, 'Pass id="id", time="time"'),
+        ({"id": "id", "time": "time"}, f"drop={nameless}"),
+        ({"id": "id", "time": "time", "drop": nameless}, '"study" tells them apart: add it to id='),
+        ({"id": ["study", "id"], "time": "time", "drop": nameless}, f"drop={[*nameless, 1811]}"),
+    ]:
+        with pytest.raises(jirt.DataError, match=re.escape(advice)):
+            jirt.read(path, **options)
+    data = jirt.read(path, id=["study", "id"], time="time", drop=[*nameless, 1811])
+    assert (jirt.fit(jirt.Model(), data).params.filter(regex=r"^a\[") < 0).sum() == 10
+
+
+@pytest.mark.parametrize("name", ["cdisc_adqsadas.csv", "adqscibc.xpt"])
+def test_the_errors_on_adam_files_lead_to_the_call(shared, name):
+    columns = {"id": "USUBJID", "time": "AVISITN", "item": "PARAMCD", "response": "AVAL"}
+    for options in ({}, columns):
+        with pytest.raises(jirt.DataError, match=re.escape('where={"ANL01FL": "Y", "DTYPE": ""}')) as error:
+            jirt.read(shared(name), **options)
+        assert ('exclude=["ACTOT"]' in str(error.value)) == name.endswith("csv")
+    data = jirt.read(
+        shared(name), **columns, where={"ANL01FL": "Y", "DTYPE": ""}, items=["ACITM02" if "csv" in name else "C*"]
+    )
+    assert jirt.fit(jirt.Model(jirt.Rasch(), jirt.Linear(slope=jirt.Shared("TRTP"))), data).converged
 
 
 def test_timss(shared):

@@ -83,3 +83,16 @@ def test_programs_are_dropped_before_memory_maps_run_out(monkeypatch):
         monkeypatch.setattr(compiled, "_FULL", full)
         assert float(double(key, 1.0)) == 2
     assert traces == ["first", "second", "third", "first"]
+
+
+def test_a_calibration_serves_a_short_form(lsat_fit):
+    fit = jirt.fit(jirt.Model(fixed=lsat_fit.item_params), jirt.read(jirt.datasets.lsat7(), exclude="q2"))
+    assert (fit.n_parameters, fit.notes) == (2, ["The data lack 1 calibrated item: q2."])
+    assert fit.params[["baseline.mean", "baseline.sd"]].tolist() == pytest.approx([0, 1], abs=0.06)
+    with pytest.raises(jirt.DataError, match="none of the calibrated items"):
+        jirt.fit(fit.model, jirt.read(jirt.datasets.lsat7().add_prefix("x")))
+
+
+def test_calibrated_items_refuse_other_curves(lsat_fit, lsat):
+    with pytest.raises(jirt.ModelError, match=r"are for Graded \(logit\) curves"):
+        jirt.fit(jirt.Model(jirt.Graded(link="probit"), fixed=lsat_fit.item_params), lsat)

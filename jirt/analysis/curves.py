@@ -45,8 +45,13 @@ def trait_moments(problem: Problem, labelled: Floats) -> tuple[Floats, Floats]:
     course = problem.follow(means, labelled[labels.weights], ROUGH)
     between = labelled[labels.sds] ** 2 @ (course.slopes[list(problem.structure.random)] ** 2).mean(2)
     between[list(problem.structure.occasions)] += labelled[labels.occasions] ** 2
-    sds = np.sqrt(course.traits.var(1, where=problem.measured) + between)
-    return course.traits.mean(1, where=problem.measured), np.where(sds > 0, sds, 1)
+    traits, weights = (
+        np.where(problem.measured, course.traits, 0),
+        problem.measured * problem.weights[problem.study.subject],
+    )
+    centres = np.average(traits, 1, weights)
+    sds = np.sqrt(np.average((traits - centres[:, None]) ** 2, 1, weights) + between)
+    return centres, np.where(sds > 0, sds, 1)
 
 
 def curve_table(
@@ -60,12 +65,13 @@ def curve_table(
 ) -> pd.DataFrame:
     """A row for each trait and, where the curves are items' own, each item and category."""
     bands = [
-        [part.mean(0), *np.quantile(part, tails, axis=0)] for part in _curves(problem, kind, items, cut, beliefs.draws)
+        [part.mean(0), *np.quantile(part, tails, axis=0)]
+        for part in item_tables(problem, kind, items, cut, beliefs.draws)
     ]
     middle, lower, upper = map(np.concatenate, zip(*bands, strict=True))
 
     def at(values: Values) -> Floats:
-        return np.concatenate([part[0] for part in _curves(problem, kind, items, cut, as_draws([values]))])
+        return np.concatenate([part[0] for part in item_tables(problem, kind, items, cut, as_draws([values]))])
 
     name = {"category": "probability", "cumulative": "probability", "mean": "mean", "score": "score"}.get(
         kind, "information"
@@ -97,7 +103,9 @@ def mean_answers(problem: Problem, values: Values, items: Ints, predictors: Floa
     rows[items, labels.leads[items] % labels.width] = reach
     plain, grid = np.repeat([0.0, 1.0], labels.dimensions), np.linspace(-1, 1, _TABULATED)
     cut = Cut(0, np.tile(grid, (labels.dimensions, 1)))
-    table = np.concatenate([part[0] for part in _curves(problem, "mean", items, cut, as_draws([Values(rows, plain)]))])
+    table = np.concatenate(
+        [part[0] for part in item_tables(problem, "mean", items, cut, as_draws([Values(rows, plain)]))]
+    )
     means = np.empty_like(predictors)
     for mean, own, row, width in zip(means, table, predictors, reach, strict=True):
         place = (row / width + 1) * (_TABULATED - 1) / 2
@@ -122,7 +130,7 @@ def _keys(problem: Problem, kind: Kind, items: Ints) -> tuple[pd.DataFrame, Ints
     return pd.DataFrame(index=[0]), None
 
 
-def _curves(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) -> Iterator[Floats]:
+def item_tables(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) -> Iterator[Floats]:
     """[draw, curve, trait], a few items at a time."""
     labels, total = problem.labels, np.zeros((len(draws.items), 1, cut.points.shape[1]))
     for group in problem.structure.groups:

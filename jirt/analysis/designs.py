@@ -9,8 +9,10 @@ import pandas as pd
 
 from jirt.data.coding import MISSING
 from jirt.data.doses import Dosing, subjects_of
-from jirt.data.read import dosed, read
-from jirt.data.source import as_list, column_named, load
+from jirt.data.names import as_list, column_named
+from jirt.data.read import read
+from jirt.data.regimens import dosed
+from jirt.data.source import load
 from jirt.data.table import Data
 from jirt.errors import DataError, listing
 from jirt.model.problem import Problem
@@ -54,7 +56,7 @@ def of_table(design: Data, by: list[str] | None) -> Rows:
     rows, table = np.arange(len(design.subject)), design.visits
     if by is None:
         return Rows(_bare(design), rows, table, rows, np.ones(len(rows)))
-    return _averaged(_bare(design), rows, np.ones(design.n_subjects), by)
+    return _averaged(_bare(design), rows, np.ones(design.n_subjects) if design.weights is None else design.weights, by)
 
 
 def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: Any, copies: int) -> Rows:
@@ -66,7 +68,7 @@ def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: 
     subjects = pd.DataFrame({name: data.covariate(name).iloc[firsts].to_numpy() for name in by}, range(len(firsts)))
     group = subjects.groupby(by or np.zeros(len(firsts)), dropna=False).ngroup()
     kind = np.unique(np.column_stack([group, _marks(problem, data, firsts)]), axis=0, return_inverse=True)[1].ravel()
-    table = pd.DataFrame({"group": group, "kind": kind})
+    table = pd.DataFrame({"group": group, "kind": kind, "weight": problem.weights})
     if kind.max() >= _MOST_SUBJECTS:
         table = (
             table.sample(frac=1, random_state=0)
@@ -76,7 +78,7 @@ def over_subjects(problem: Problem, times: Floats | None, by: list[str], doses: 
         )
     counts, sizes = (table.groupby(name)[name].transform("size") for name in ("kind", "group"))
     kept = np.minimum(counts, np.ceil(copies * counts / sizes))
-    weights = (counts / kept)[table.groupby("kind").cumcount() < kept]
+    weights = (table.groupby("kind")["weight"].transform("sum") / kept)[table.groupby("kind").cumcount() < kept]
     rows = of_subjects(data.of_subjects(np.isin(np.arange(len(firsts)), weights.index)), plan(problem, times))
     return _averaged(rows.data, rows.wanted, weights.to_numpy(), by)
 
@@ -184,4 +186,5 @@ def _bare(data: Data) -> Data:
         codes=np.full((0, len(data.subject)), MISSING, np.int8),
         input_rows=None,
         true_traits=None,
+        weights=None,
     )

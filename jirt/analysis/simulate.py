@@ -9,15 +9,18 @@ import pandas as pd
 
 from jirt.analysis.scores import beside
 from jirt.data.coding import MISSING, Level, code_answers, code_type
+from jirt.data.doses import Dosing, together
+from jirt.data.names import as_list
 from jirt.data.read import read
+from jirt.data.regimens import dosed_like
 from jirt.data.source import load
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing, whole_number
 from jirt.items.support import Categories
 from jirt.likelihood.conditional import Subjects
 from jirt.model.categories import chained, named_pairs
-from jirt.model.encoding import item_families
 from jirt.model.given import Given
+from jirt.model.kept_items import item_families
 from jirt.model.model import Model, require_model
 from jirt.model.probe import natural, refuse_failure
 from jirt.model.problem import Problem, join
@@ -39,10 +42,33 @@ def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
     return answered(problem, problem.values_at(values), random)
 
 
-def design_problem(model: Model, params: Given, design: Any) -> Problem:
+def design_problem(model: Model, params: Given, design: Any, like: Data | None = None) -> Problem:
+    """A design may name its columns as `like` does, and takes its regimen."""
     require_model(model)
-    data = design if isinstance(design, Data) else _read_design(design, model.traits.path.uses_time)
+    data = design if isinstance(design, Data) else _read_design(design, model.traits.path.uses_time, like)
+    data = data if like is None else dosed_like(data, like, is_design=True)
+    data = data if data.weights is None or data.is_sampled else _repeated(data)
     return join(model, data if data.items else _with_items(data, model, params), params)
+
+
+def _repeated(data: Data) -> Data:
+    """Each subject as often as their weight counts them. A further id column tells the copies apart."""
+    assert data.weights is not None
+    counts = data.weights.astype(int)
+    firsts, rows = counts.cumsum() - counts, np.repeat(np.arange(len(data.subject)), counts[data.subject])
+    copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    subject, order = pd.factorize(firsts[data.subject[rows]] + copy)
+    visits, dosing = data.visits.iloc[rows].reset_index(drop=True), data.dosing
+    if isinstance(dosing, Dosing):
+        places = [
+            np.where(k < counts, np.argsort(order).take(firsts + k, mode="clip"), -1) for k in range(counts.max())
+        ]
+        dosing = together(list(map(dosing.of, places)))
+    if data.id:
+        data, visits = replace(data, id=(*data.id, "copy")), visits.assign(copy=copy + 1)
+    return replace(
+        data, codes=data.codes[:, rows], visits=visits, subject=subject, dosing=dosing, weights=None, input_rows=None
+    )
 
 
 def new_subjects(problem: Problem, values: Values, random: np.random.Generator) -> Subjects:
@@ -69,7 +95,9 @@ def answered(problem: Problem, values: Values, random: np.random.Generator, subj
         levels=levels,
         codes=np.stack(codes),
         input_rows=None,
-        true_traits=beside(data.visit_keys(), dict(zip(encoding.traits or ["trait"], traits, strict=True))),
+        declared=frozenset(item for item, own in zip(encoding.items, encoding.levels, strict=True) if own),
+        notes=(),
+        true_traits=beside(data.visit_keys(), dict(zip(encoding.latent.names or ["trait"], traits, strict=True))),
         true_effects=beside(data.subject_keys(), effects),
     )
 
@@ -83,9 +111,11 @@ def _coded(problem: Problem, item: int, drawn: Ints | Floats) -> tuple[Ints, tup
     return codes[0], levels
 
 
-def _read_design(design: Any, needs_time: bool) -> Data:
+def _read_design(design: Any, needs_time: bool, like: Data | None) -> Data:
     table = pd.DataFrame({"id": np.arange(int(design)) + 1}) if isinstance(design, Integral) else design
-    table = load(table, ["id"])
+    table = load(table, ["id", *(like.id if like else ())])
+    if like and like.id and {*like.id, *as_list(like.time)} <= {*table}:
+        return read(table, id=like.id, time=like.time, items=[])
     if "id" not in table or (needs_time and "time" not in table):
         raise DataError(
             f'A design needs a column "id", and "time" for visits; this has {listing(table.columns)}. '
@@ -130,4 +160,10 @@ def with_any_answers(model: Model, design: Data) -> Data:
     )
     sizes = np.array([[len(own)] for own in levels], int).reshape(-1, 1)
     codes = np.where(sizes, np.arange(len(design.subject)) % np.maximum(sizes, 1), MISSING)
-    return replace(design, levels=levels, codes=codes.astype(code_type(sizes.max(initial=0))), input_rows=None)
+    return replace(
+        design,
+        levels=levels,
+        codes=codes.astype(code_type(sizes.max(initial=0))),
+        input_rows=None,
+        declared=frozenset(design.items),
+    )

@@ -1,6 +1,7 @@
 """The `jirt` command."""
 
 import argparse
+import ast
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,16 +17,20 @@ import pandas as pd
 from platformdirs import user_cache_path
 
 import jirt
-from jirt.cli import models
+from jirt.cli import models, reading
 from jirt.cli.models import FAMILIES, value
 from jirt.cli.options import parser
-from jirt.data.source import read_headers
+from jirt.data.names import as_list
 from jirt.errors import JirtError
-from jirt.present.tables import write_csv
+from jirt.storage.spreadsheets import csv_text, write_csv
 
-_OUTPUTS = {"fit": ["estimates.csv", "scores.csv"], "sample": ["estimates.csv", "scores.csv", "draws.csv"]}
-# Whether it converged, and how to make the tables to write.
-_Outcome = tuple[bool, Callable[[], list[pd.DataFrame]]]
+_OUTPUTS = {
+    "fit": ["fit.jirt", "estimates.csv", "scores.csv"],
+    "sample": ["posterior.jirt", "estimates.csv", "scores.csv", "draws.csv"],
+    "score": ["scores.csv"],
+}
+# The result, and how to make the tables to write.
+_Outcome = tuple[jirt.Fit | jirt.Posterior, Callable[[], list[pd.DataFrame]]]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,6 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run(options)
     except JirtError as error:
         print(f"jirt: {_in_shell_terms(str(error))}", file=sys.stderr)
+    except BrokenPipeError:  # as when only the first lines are wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except OSError as error:
         print(
             f'jirt: Cannot write to "{options.out}": {error.strerror}. Give --out a folder that you can write to.',
@@ -44,64 +53,68 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    model, outputs = models.model(options), _OUTPUTS[options.command]
-    where: dict[str, list[Any]] = {}
-    for name, text in options.where:
-        where.setdefault(name, []).extend([text, value(text)])
-    columns = ("id", "time", "items", "exclude", "item", "response", "missing", "levels", "reverse")
-    reading = {name: getattr(options, name) for name in columns}
-    if options.levels and all("=" in str(text) for text in options.levels):
-        pairs = (text.partition("=")[::2] for text in options.levels)
-        reading["levels"] = {items: list(map(value, levels.split(","))) for items, levels in pairs}
-    if options.items is None and options.item is None:
-        reading["exclude"] = _without_covariates(options, [*where, *dict(options.reference)])
-    data = jirt.read(options.file, where=where, reference=dict(options.reference), **reading)
+    outputs = _OUTPUTS[options.command]
     if options.out:
-        if options.file.resolve() in [(options.out / name).resolve() for name in outputs]:
-            raise JirtError(f'The results would overwrite "{options.file}". Give --out another folder.')
-        options.out.mkdir(parents=True, exist_ok=True)
-
+        targets = [(options.out / name).resolve() for name in outputs]
+        for source in (options.file, getattr(options, "calibration", None), getattr(options, "fit", None)):
+            if source and source.resolve() in targets:
+                raise JirtError(f'The results would overwrite "{source}". Give --out another folder.')
     _keep_compiled_programs()
-    init = {label: value(text) for label, text in options.init}
+    return _score(options) if options.command == "score" else _estimate(options, outputs)
+
+
+def _estimate(options: argparse.Namespace, outputs: list[str]) -> int:
+    calibration = options.calibration and jirt.load(options.calibration)
+    data = reading.data(options, calibration)
+    model, init = models.model(options, data, calibration), {label: value(text) for label, text in options.init}
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jirt.ConvergenceWarning)  # the printed result says the same
-        converged, tables = {"fit": _fit, "sample": _sample}[options.command](options, model, data, init)
+        result, tables = {"fit": _fit, "sample": _sample}[options.command](options, model, data, init)
     if options.out:
-        for name, table in zip(outputs, tables(), strict=True):
+        result.save(options.out / outputs[0], data=options.save_data)
+        for name, table in zip(outputs[1:], tables(), strict=True):
             write_csv(table, options.out / name)
         print(f"\nWrote {', '.join(outputs[:-1])} and {outputs[-1]} in {options.out}")
-    return 0 if converged else 1
+    return 0 if result.converged else 1
 
 
 def _fit(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: Any) -> _Outcome:
     method = jirt.Quadrature(options.method) if isinstance(options.method, int) else options.method
     fit = jirt.fit(model, data, method=method, init=init)
     print(fit.describe(options.se))
-    return fit.converged, lambda: [fit.summary(options.se).reset_index(), fit.scores()]
+    return fit, lambda: [fit.summary(options.se).reset_index(), fit.scores()]
 
 
 def _sample(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: Any) -> _Outcome:
     settings = {name: getattr(options, name) for name in ("chains", "warmup", "draws", "seed", "target_accept")}
     posterior = jirt.sample(model, data, init=init, **settings)
     print(posterior)
-    return posterior.converged, lambda: [
-        posterior.summary().reset_index(),
-        posterior.scores(),
-        posterior.draws().reset_index(),
-    ]
+    return posterior, lambda: [posterior.summary().reset_index(), posterior.scores(), posterior.draws().reset_index()]
 
 
-def _without_covariates(options: argparse.Namespace, used: list[str]) -> list[str]:
-    """--exclude, and the columns that other options use: a treatment arm is no item."""
-    formulas = f"{options.treatment or ''} {options.covariates or ''}"
-    used = [
-        *used,
-        *options.varying,
-        options.visit,
-        *(quoted or bare for quoted, bare in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", formulas)),
-    ]
-    headers = set(read_headers(options.file)) - {options.time, *(options.id or [])}
-    return [*(options.exclude or []), *(name for name in used if name in headers)]
+def _score(options: argparse.Namespace) -> int:
+    if options.fit.is_dir():
+        saved = [options.fit / outputs[0] for outputs in (_OUTPUTS["fit"], _OUTPUTS["sample"])]
+        options.fit = max(filter(Path.exists, saved), key=lambda path: path.stat().st_mtime, default=saved[0])
+    result = jirt.load(options.fit)
+    if not isinstance(result, jirt.Fit | jirt.Posterior):
+        raise JirtError(f'"{options.fit}" holds draws from a prior. Scoring needs a fit or a posterior.')
+    data = result.read(options.file, **reading.given(options))
+    for note in [*data.notes, *["The saved result did not converge."] * (not result.converged)]:
+        print(f"jirt: {_in_shell_terms(note)}", file=sys.stderr)
+    table = result.scores(data, options.method, options.history)
+    if options.plausible:
+        drawn = result.plausible_values(data, options.plausible, seed=options.seed)
+        table = pd.concat([table, drawn.iloc[:, len(data.key_columns) :]], axis=1)
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+        write_csv(table, options.out / "scores.csv")
+        print(f"Wrote scores.csv in {options.out}")
+    else:
+        sys.stdout.write(csv_text(table).replace(os.linesep, "\n"))
+    return 0
 
 
 def _keep_compiled_programs() -> None:
@@ -118,12 +131,12 @@ def _keep_compiled_programs() -> None:
 
 def _in_shell_terms(message: str) -> str:
     """Remedies name Python's keywords; here they are options."""
-    keywords = "id|time|items|item|response|where|exclude|levels|missing|reverse|reference|init|fixed|loadings"
-    message = re.sub(
-        rf"\b({keywords})=(?:\[([^\]]*)\]|(\"[^\"]*\"))?", lambda m: f"--{m[1]} {m[2] or m[3] or ''}".rstrip(), message
-    )
+    keywords = "id|time|origin|items|item|response|where|drop|exclude|levels|missing|reverse|reference|weights|sheet"
+    pattern = rf"(, )?\b({keywords}|init|fixed|loadings)=(\[[^\]]*\]|\{{[^}}]*\}}|\"[^\"]*\")?"
+    message = re.sub(pattern, _as_option, message)
     for python, shell in {
         " to jirt.read": "",
+        "Pass it again, as in jirt.load(path, course), or pass the whole model": "Use jirt.load in Python",
         "jirt.Static()": "--latent static",
         "jirt.Quadrature(nodes)": "a number of nodes",
         "correlated=True": "--correlated",
@@ -142,3 +155,15 @@ def _in_shell_terms(message: str) -> str:
         message,
     )
     return message
+
+
+def _as_option(found: re.Match[str]) -> str:
+    comma, name, text = found.groups()
+    try:
+        given = ast.literal_eval(text or "[]")
+    except (SyntaxError, ValueError):
+        given = []
+    if isinstance(given, dict):
+        given = [f"{key}={','.join(map(str, as_list(own)))}" for key, own in given.items()]
+    start = "" if not comma else " " if text else comma
+    return start + shlex.join([f"--{name}", *map(str, as_list(given))])

@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any
 
 import jirt
+from jirt.data.names import assigned
 from jirt.errors import JirtError, ModelError, suggestion
+from jirt.model.given import Given
 
 FAMILIES: dict[str, Any] = {
     "graded": jirt.Graded,
@@ -27,9 +29,12 @@ COURSES: dict[str, Any] = {
 }
 
 
-def model(options: argparse.Namespace) -> jirt.Model:
+def model(options: argparse.Namespace, data: jirt.Data, calibration: Any) -> jirt.Model:
     latent: jirt.Trajectory
-    name, baseline = options.latent or ("linear" if options.time else "static"), jirt.Random(options.covariates or "")
+    name, baseline = (
+        options.latent or ("linear" if (data.times != data.times[0]).any() else "static"),
+        jirt.Random(options.covariates or ""),
+    )
     settings: Any = {"varying": options.varying} | ({} if options.occasion is None else {"occasion": options.occasion})
     if name in ("static", "visits") and (options.correlated or options.slope == "shared"):
         raise JirtError("--correlated and --slope need a course such as --latent linear, and --time.")
@@ -42,8 +47,15 @@ def model(options: argparse.Namespace) -> jirt.Model:
     else:
         change = {"random": jirt.Random, "shared": jirt.Shared}[options.slope](options.treatment or "")
         latent = COURSES[name](baseline, change, correlated=options.correlated, **settings)
-    fixed = {label: value(text) for label, text in options.fixed}
+    fixed: Any = {label: value(text) for label, text in options.fixed}
     families, loadings, priors = _families(options), _loadings(options.loadings), _priors(options.priors)
+    if calibration:
+        fixed = Given({**calibration.item_params, **fixed}, "fixed", calibration.item_params.attrs)
+        own = calibration.model.items
+        families = (
+            families if options.family else assigned(own, data.items, None) | families if isinstance(own, dict) else own
+        )
+        loadings = loadings or calibration.model.loadings
     return jirt.Model(families, latent, loadings=loadings, scale=options.scale, priors=priors, fixed=fixed)
 
 

@@ -7,71 +7,102 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import Answers, Level, code_answers, plain, recode, widened
-from jirt.data.source import NOTHING, as_list, assigned, numbers
+from jirt.data.cells import NOTHING, as_number, distinct_texts, not_a_number
+from jirt.data.coding import MISSING, UNSEEN, Answers, Level, code_answers, plain, recode, refuse_unknown, widened
+from jirt.data.names import as_list, assigned
+from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
+Levels = tuple[Level, ...]
+_CELLS_AT_ONCE = 1 << 17
 _USUAL_MISSING_CODES = np.array([-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999])
 _NOT_A_NUMBER = (
     'If it means "not answered", pass it in missing=. If it is a category, list the categories in order in levels=. '
-    "If this is no item, leave it out with items= or exclude=."
+    "If this is no item, name it in id=, time= or exclude=, or choose the items with items=."
 )
 
 
-def code_table(table: pd.DataFrame, levels: Any, missing: Any, locate: Callable[[int, int], str]) -> Answers:
-    """Code a table with a column an item. `locate(item, visit)` names a row of the user's input."""
-    names, kinds = table.columns.tolist(), table.dtypes.tolist()
-    declared = _declared(levels, names)
+def code_table(
+    table: pd.DataFrame, names: list[str], recipe: Recipe, locate: Callable[[int, int], str]
+) -> tuple[Answers, frozenset[str], dict[str, Levels]]:
+    """Code a table with a column an item; also, which have declared categories, and each one's missing codes.
+
+    `locate(item, visit)` names a row of the user's input.
+    """
+    kinds, missing = table.dtypes.tolist(), recipe.missing
+    declared: Any = recipe.levels if recipe.is_lenient else _declared(recipe.levels, names)
     by_pattern = missing if isinstance(missing, Mapping) else {"*": missing} if as_list(missing) and names else {}
-    absent = assigned({pattern: tuple(as_list(codes)) for pattern, codes in by_pattern.items()}, names, "missing")
+    given = {pattern: tuple(map(plain, as_list(codes))) for pattern, codes in by_pattern.items()}
+    absent = assigned(given, names, None if recipe.is_lenient else "missing")
     numeric = {kind for kind in set(kinds) if pd.api.types.is_numeric_dtype(kind)}
-    words: dict[str, list[Level]] = {}  # text answers pass through the numeric coding as places in these lists
-    converted = {}
-    for j in (j for j, kind in enumerate(kinds) if kind not in numeric):
-        name, blanks = names[j], absent.get(names[j], ())
-        if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered:
-            declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in blanks))
-        text = table[name].astype(str).str.strip().where(table[name].notna())
-        text = text.mask(text.isin([*NOTHING, *map(str, blanks)]) & ~text.isin(declared.get(name, ())))
-        if any(isinstance(level, str) for level in declared.get(name, ())):
-            places, distinct = pd.factorize(text)
-            spelling = {str(level): level for level in declared[name]}
-            words[name] = [spelling.get(word, word) for word in distinct]
-            converted[name] = np.where(places < 0, np.nan, places)
-        else:
-            converted[name] = numbers(text, f'Item "{name}"', _NOT_A_NUMBER, partial(locate, j)).to_numpy(float)
-    table = table.assign(**converted) if converted else table
-    is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
-    values = (table.to_numpy() if is_plain else table.to_numpy(float, na_value=np.nan)).T
-    for blanks in set(absent.values()):
-        rows = np.array([absent.get(name) == blanks and name not in words for name in names])
-        values = np.where(
-            np.isin(values, [c for c in blanks if not isinstance(c, str)]) & rows[:, None], np.nan, values
-        )
-
-    answers = code_answers(values)
-    answers = answers._replace(codes=widened(answers.codes, max(map(len, declared.values()), default=0)))
-    checked = set()
+    answers = _numeric_answers(table, [j for j, kind in enumerate(kinds) if kind in numeric])
+    codes, checked = answers.codes, set()
     for j, name in enumerate(names):
-        found = answers.levels[j]
+        own, found, blanks, row = codes[j], answers.levels[j], absent.get(name, ()), partial(locate, j)
+        if kinds[j] not in numeric:
+            if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered and not recipe.is_lenient:
+                declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in blanks))
+            own, found = _text_answers(table.iloc[:, j], name, declared.get(name, ()), blanks, row)
+        levels = tuple(level for level in found if level not in blanks) if blanks else found
+        meant = [None if level in blanks else level for level in found] if levels != found else found
         if name in declared:
-            found = tuple(words[name][int(place)] for place in found) if name in words else found
-            answers.codes[j] = recode(name, answers.codes[j], found, declared[name], "Add it to levels= or missing=.")
-            answers.levels[j] = declared[name]
-        elif (key := (found, absent.get(name) != ())) not in checked:
-            _check_levels(name, *key, answers.codes[j], partial(locate, j))
+            remedy = UNSEEN if recipe.is_lenient else "Add it to levels= or missing=."
+            refuse_unknown(name, own, meant, levels := declared[name], row, remedy)
+        if levels != meant or kinds[j] not in numeric:
+            codes = widened(codes, len(levels))
+            codes[j], answers.levels[j] = recode(own, meant, levels), levels
+        if name not in declared and (key := (levels, absent.get(name) != ())) not in checked:
+            _check_levels(name, *key, codes[j], row)
             checked.add(key)
-    return answers
+    return answers._replace(codes=codes), frozenset(declared), absent
 
 
-def _declared(levels: Any, names: list[str]) -> dict[str, tuple[Level, ...]]:
+def _numeric_answers(table: pd.DataFrame, columns: list[int]) -> Answers:
+    """Many items at once, since a test may have thousands. The other columns are left without answers."""
+    codes: Ints = np.full(table.shape[::-1], MISSING, np.int8)
+    levels: list[Levels] = [()] * len(codes)
+    step = max(1, _CELLS_AT_ONCE // len(table))
+    for first in range(0, len(columns), step):
+        own = columns[first : first + step]
+        run = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
+        part = table if len(own) == len(codes) else table.iloc[:, run]
+        is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in part.dtypes.tolist())
+        answers = code_answers((part.to_numpy() if is_plain else part.to_numpy(float, na_value=np.nan)).T)
+        codes = widened(codes, max(map(len, answers.levels)))
+        codes[run] = answers.codes
+        for j, found in zip(own, answers.levels, strict=True):
+            levels[j] = found
+    return Answers(codes, levels)
+
+
+def _text_answers(
+    column: "pd.Series[Any]", item: str, declared: Levels, blanks: Levels, locate: Callable[[int], str]
+) -> tuple[Ints, Levels]:
+    """Text that is no number must be a declared category, whatever its case: the alphabet is no order."""
+    places, texts = distinct_texts(column)
+    words = {str(level).casefold(): level for level in declared} | {str(level): level for level in declared}
+    nothing, meanings = {*NOTHING, *(str(blank).casefold() for blank in blanks)}, list[Any]()
+    for place, text in enumerate(texts):
+        word, number = words.get(text, words.get(text.casefold())), as_number(text)
+        if word is None and (text in nothing or text.casefold() in nothing):
+            meanings.append(None)
+        elif word is None and number is None and not declared:
+            row = locate(int(np.argmax(places == place)))
+            raise DataError(f'Item "{item}" has the value "{text}" ({row}), {not_a_number(text, _NOT_A_NUMBER)}')
+        else:
+            meanings.append(word if word is not None else text if number is None else plain(number))
+    found = tuple(sorted({*meanings} - {None}, key=lambda level: (isinstance(level, str), level)))
+    return recode(places, meanings, found), found
+
+
+def _declared(levels: Any, names: list[str]) -> dict[str, Levels]:
     if levels is None:
         return {}
     declared = {}
     for pattern, values in (levels if isinstance(levels, Mapping) else {"*": levels}).items():
         ordered = tuple(map(plain, as_list(values)))
-        if not 2 <= len(set(ordered)) == len(ordered):
+        if isinstance(values, set | frozenset) or not 2 <= len(set(ordered)) == len(ordered):
             raise DataError(f"levels= must list two or more different categories in order, not {values!r}.")
         declared[pattern] = ordered
     return assigned(declared, names, "levels")

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jirt.data.coding import MISSING
 from jirt.data.schedule import Schedule
-from jirt.numerics.arrays import Floats, Ints, round_up
+from jirt.numerics.arrays import Bools, Floats, Ints, round_up
 from jirt.numerics.compiled import to_device
 from jirt.numerics.stepping import Steps
 
@@ -26,6 +27,7 @@ class Study(NamedTuple):
     times: Floats  # [row]
     covariates: Floats  # [covariate, row]
     design: Floats  # [coefficient, subject]
+    weights: Floats | None = None  # [subject]
     events: Schedule | None = None  # for an ODE, the steps from each dose or visit to the next
     mesh: Schedule | None = None  # the same, divided into the solver's steps
 
@@ -43,6 +45,7 @@ class Block(NamedTuple):
     times: Float[Array, "visit subject"]
     covariates: Float[Array, "covariate visit subject"]
     design: Float[Array, "coefficient subject"]
+    weights: Float[Array, " subject"] | None
     events: Timeline | None
     mesh: Timeline | None
 
@@ -53,19 +56,44 @@ class Layout:
     subjects: list[Ints]  # each block's real subjects, which come first in it
     rows: list[Ints]  # [visit, subject]: the row of the table in each place, or -1
 
-    def by_subject(self, parts: Sequence[Floats]) -> Floats:
-        """Join arrays that end in a block's subject axis."""
-        joined = np.empty((*parts[0].shape[:-1], sum(map(len, self.subjects))), parts[0].dtype)
+    def by_subject(self, parts: Sequence[Floats], joined: Floats | None = None) -> Floats:
+        """Join arrays that end in a block's subject axis. A layout of some subjects needs an array to fill."""
+        if joined is None:
+            joined = np.empty((*parts[0].shape[:-1], sum(map(len, self.subjects))), parts[0].dtype)
         for part, subjects in zip(parts, self.subjects, strict=True):
             joined[..., subjects] = part[..., : len(subjects)]
         return joined
 
-    def by_row(self, parts: Sequence[Floats]) -> Floats:
+    def by_row(self, parts: Sequence[Floats], joined: Floats | None = None) -> Floats:
         """Join arrays that end in a block's visit and subject axes."""
-        joined = np.empty((*parts[0].shape[:-2], 1 + max(rows.max() for rows in self.rows)), parts[0].dtype)
+        if joined is None:
+            joined = np.empty((*parts[0].shape[:-2], 1 + max(rows.max() for rows in self.rows)), parts[0].dtype)
         for part, rows in zip(parts, self.rows, strict=True):
             joined[..., rows[rows >= 0]] = part[..., rows >= 0]
         return joined
+
+    def packed(self, chosen: Bools, parts: Sequence[Any]) -> tuple["Layout", list[Any]]:
+        """The `chosen` subjects alone, in blocks of the same shapes; and their share of each block's `parts`."""
+        layout, shares, by_shape = Layout([], [], []), [], dict[Any, list[Any]]()
+        for block, subjects, rows, part in zip(self.blocks, self.subjects, self.rows, parts, strict=True):
+            if len(places := np.flatnonzero(chosen[subjects])):
+                shape = tuple(leaf.shape for leaf in jax.tree.leaves(block))
+                by_shape.setdefault(shape, []).append(_columns((block, part, rows, subjects), places))
+        for shape, members in by_shape.items():
+            whole, width = jax.tree.map(lambda *leaves: np.concatenate(leaves, -1), *members), shape[0][-1]
+            for start in range(0, len(whole[3]), width):
+                places = np.arange(start, min(start + width, len(whole[3])))
+                block, part, rows, subjects = _columns(whole, np.resize(places, width))
+                rows[:, len(places) :] = -1
+                layout.blocks.append(to_device(block))
+                layout.subjects.append(subjects[: len(places)])
+                layout.rows.append(rows)
+                shares.append(part)
+        return layout, shares
+
+
+def _columns(tree: Any, places: Ints) -> Any:
+    return jax.tree.map(lambda leaf: np.asarray(leaf).take(places, -1), tree)
 
 
 def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints | None = None) -> Layout:
@@ -94,21 +122,24 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints
             answers[:, ~real] = MISSING
             by_visit = study.measurements.take(rows, 1), study.times[rows], study.covariates.take(rows, 1)
             timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)
-            arrays: Any = answers, *by_visit, study.design.take(padded, 1), *timelines
+            weights = None if study.weights is None else study.weights[padded]
+            arrays: Any = answers, *by_visit, study.design.take(padded, 1), weights, *timelines
             layout.blocks.append(Block(*to_device(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))
     return layout
 
 
-def distinct(study: Study) -> tuple[Study, Ints]:
-    """At one sitting, the first of each set of subjects with the same answers and covariates, and the sets' sizes."""
-    if len(study.subject) > study.design.shape[1]:
-        return study, np.ones(study.design.shape[1], int)
+def distinct(study: Study) -> tuple[Study, Floats]:
+    """At one sitting, the first of each set of subjects with the same answers and covariates, and the sets' weights."""
+    weights = np.ones(study.design.shape[1]) if study.weights is None else study.weights
+    if len(study.subject) > len(weights):
+        return study, weights
     design = study.design[:, study.subject]
     parts = [np.ascontiguousarray(part.T).view(np.uint8) for part in (study.answers, study.measurements, design)]
     joined = np.hstack(parts)
-    _, rows, counts = np.unique(joined.view(f"V{joined.shape[1]}"), return_index=True, return_counts=True)
+    _, rows, sets = np.unique(joined.view(f"V{joined.shape[1]}"), return_index=True, return_inverse=True)
+    counts = np.bincount(sets.ravel(), weights[study.subject]).astype(float)
     answers = study.answers[:, rows], study.measurements[:, rows]
     return Study(*answers, np.arange(len(rows)), study.times[rows], study.covariates[:, rows], design[:, rows]), counts
 

@@ -1,17 +1,18 @@
 """From the user's answer codes to category numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jirt.errors import DataError, counted, listing
-from jirt.numerics.arrays import Ints
+from jirt.numerics.arrays import AnyArray, Floats, Ints
 
 Level = int | float | str
 MISSING = -1
-_CELLS_AT_ONCE = 1 << 17
+_IN_CACHE = 1 << 16
+UNSEEN = "The fit has no parameter for it: correct it, or pass it in missing=."
 
 
 class Answers(NamedTuple):
@@ -23,6 +24,8 @@ def plain(level: Any) -> Level:
     """A level as labels spell it: 2, not 2.0."""
     if isinstance(level, str):
         return level.strip()
+    if isinstance(level, int | np.integer):
+        return int(level)
     return int(level) if float(level).is_integer() else float(level)
 
 
@@ -37,45 +40,67 @@ def widened(codes: Ints, categories: int) -> Ints:
 
 def code_answers(values: np.ndarray) -> Answers:
     """Number each item's distinct values in rising order. `values` is [item, visit], with NaN for no answer."""
-    codes: Ints = np.empty(values.shape, np.int8)
-    levels: list[tuple[Level, ...]] = []
-    # Many items at once, since a test may have thousands.
-    step = max(1, _CELLS_AT_ONCE // values.shape[1])
-    for first in range(0, len(values), step):
-        part = values[first : first + step]
-        symbols, distinct = pd.factorize(part.ravel())
-        cells = symbols.reshape(part.shape) + 1 + (len(distinct) + 1) * np.arange(len(part))[:, None]
-        seen = np.zeros((len(part), len(distinct) + 1), bool)
-        seen.ravel()[cells] = True
-        order = np.argsort(distinct)
-        ordered = seen[:, 1 + order]
-        ranks = ordered.cumsum(1)
-        codes = widened(codes, ranks.max(initial=0))
-        places = np.full(seen.shape, MISSING, codes.dtype)
-        places[:, 1 + order] = ranks - 1
-        codes[first : first + step] = places.ravel()[cells]
-        known: dict[bytes, tuple[Level, ...]] = {}
-        for present in ordered:
-            if (key := present.tobytes()) not in known:
-                known[key] = tuple(map(plain, distinct[order][present].tolist()))
-            levels.append(known[key])
-    return Answers(codes, levels)
+    if len(values) == 1 and (quick := _code_bytes(values[0])) is not None:
+        return quick
+    symbols, distinct = pd.factorize(values.ravel())
+    cells = symbols.reshape(values.shape) + 1 + (len(distinct) + 1) * np.arange(len(values))[:, None]
+    seen = np.zeros((len(values), len(distinct) + 1), bool)
+    seen.ravel()[cells] = True
+    order = np.argsort(distinct)
+    ordered = seen[:, 1 + order]
+    ranks = ordered.cumsum(1)
+    places = np.full(seen.shape, MISSING, code_type(ranks.max(initial=0)))
+    places[:, 1 + order] = ranks - 1
+    known: dict[bytes, tuple[Level, ...]] = {}
+    for present in ordered:
+        if (key := present.tobytes()) not in known:
+            known[key] = tuple(map(plain, distinct[order][present].tolist()))
+    return Answers(places.ravel()[cells], [known[present.tobytes()] for present in ordered])
 
 
-def recode(item: str, codes: Ints, old: Sequence[Level], new: Sequence[Level], remedy: str) -> Ints:
-    """The same answers, numbered by their place in `new`."""
-    places = {level: place for place, level in enumerate(new)}
-    for place, level in enumerate(old):
-        if level not in places and (count := int(np.count_nonzero(codes == place))):
-            raise DataError(
-                f'Item "{item}" has the value {level} in {counted(count, "row")}, '
-                f"but its categories are {listing(new, 12)}. {remedy}"
-            )
+@np.errstate(invalid="ignore")
+def _code_bytes(values: np.ndarray) -> Answers | None:
+    """One long column, with no hashing, if its answers are a run of small whole numbers."""
+    codes = np.empty(len(values), np.int8)
+    for start in range(0, len(values), _IN_CACHE):
+        part, own = values[start : start + _IN_CACHE], codes[start : start + _IN_CACHE]
+        own[:] = part
+        is_absent = part != part
+        if not ((own == part) | is_absent).all() or (own := own * ~is_absent).min() < 0:
+            return None
+        codes[start : start + _IN_CACHE] = own - is_absent
+    as_bytes = codes.tobytes()
+    levels = tuple(level for level in range(int(codes.max()) + 1) if level in as_bytes)
+    if not levels or levels[-1] - levels[0] >= len(levels):
+        return None
+    return Answers(np.maximum(codes - np.int8(levels[0]), np.int8(MISSING))[None], [levels])
+
+
+def recode(codes: Ints, old: Sequence[Level | None], new: Sequence[Level]) -> Ints:
+    """The same answers, numbered by their place in `new`. Those that it lacks become missing."""
+    places: dict[Level | None, int] = {level: place for place, level in enumerate(new)}
     return np.array([*(places.get(level, MISSING) for level in old), MISSING], code_type(len(new)))[codes]
 
 
-def tally(codes: Ints, categories: int) -> Ints:
+def refuse_unknown(
+    item: str, codes: Ints, old: Sequence[Level | None], new: Sequence[Level], locate: Callable[[int], str], remedy: str
+) -> None:
+    for place, level in enumerate(old):
+        if level is not None and level not in new and len(visits := np.flatnonzero(codes == place)):
+            raise DataError(
+                f'Item "{item}" has the value {level} in {some_rows(len(visits), locate(int(visits[0])))}, '
+                f"but its categories are {listing(new, 12)}. {remedy}"
+            )
+
+
+def some_rows(count: int, first: str) -> str:
+    return first if count == 1 else f"{counted(count, 'row')} (first: {first})"
+
+
+def tally(codes: Ints, categories: int, weights: Floats | None = None) -> AnyArray:
     """How often each item got each category."""
+    if weights is not None:
+        return np.stack([np.bincount(row.astype(np.intp) + 1, weights, categories + 1)[1:] for row in codes])
     if categories > 16:
         return np.stack([np.bincount(row[row >= 0], minlength=categories)[:categories] for row in codes])
     return np.stack([(codes == k).sum(1, dtype=np.int32) for k in range(categories)], axis=1)

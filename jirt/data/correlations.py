@@ -9,15 +9,16 @@ _FEWEST_PAIRS = 3
 _CELLS = 1 << 22
 
 
-def pairwise(codes: Ints, scores: list[Floats]) -> tuple[Floats, Floats]:
+def pairwise(codes: Ints, scores: list[Floats], weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Pearson correlations of each item's `scores` by category, NaN where undefined; and the numbers of pairs."""
     pairs, sums, squares, products = np.zeros((4, len(codes), len(codes)))
-    for part in np.array_split(codes, 1 + codes.size // _CELLS, axis=1):
-        seen = (part != MISSING).astype(float)
-        values = np.stack([np.append(own, 0)[row] for own, row in zip(scores, part, strict=True)])
+    roots, count = np.ones(codes.shape[1]) if weights is None else np.sqrt(weights), 1 + codes.size // _CELLS
+    for part, root in zip(np.array_split(codes, count, axis=1), np.array_split(roots, count), strict=True):
+        seen = (part != MISSING) * root
+        values = np.stack([np.append(own, 0)[row] for own, row in zip(scores, part, strict=True)]) * root
         pairs += seen @ seen.T
         sums += values @ seen.T
-        squares += values**2 @ seen.T
+        squares += values**2 / root @ seen.T
         products += values @ values.T
     spread = pairs * squares - sums**2
     spread = np.where((spread > 1e-12 * pairs * squares) & (pairs >= _FEWEST_PAIRS), spread, np.nan)

@@ -2,14 +2,17 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.cells import numbers, stripped
 from jirt.data.coding import plain
-from jirt.data.source import numbers, row_name
+from jirt.data.names import refuse_other_cases, row_name, spelling
 from jirt.data.table import Data, one_value_each
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.numerics.arrays import Floats
@@ -32,21 +35,34 @@ class Design:
         """[column, subject]"""
         if self.spec is None:
             return np.empty((0, data.n_subjects))
-        table = _subject_table(_variables(self.formula, data), data)
-        for name, levels in self.factors:
-            if unseen := set(table[name]) - set(levels):
-                raise DataError(
-                    f'"{name}" has the value {listing(unseen)}, but the model knows only {listing(levels)}.'
-                )
-            table[name] = pd.Categorical(table[name], levels)
+        columns, factors = _by_subject(self.variables, data), dict(self.factors)
+        for name, column in columns.items():
+            if name in factors:
+                columns[name] = _as_factor(column, factors[name], data)
+            else:
+                columns[name] = numbers(column, f'The covariate "{name}"', "The fit took it for one. Correct it.")
+        table = pd.DataFrame(columns, pd.RangeIndex(data.n_subjects))
         return _finite(_expanded(self.formula, self.spec, table), self.columns, data)
+
+
+def _as_factor(column: "pd.Series[Any]", levels: tuple[Any, ...], data: Data) -> Any:
+    places, distinct = pd.factorize(column.array)
+    known = {str(plain(level) if isinstance(level, Real) else level): k for k, level in enumerate(levels)}
+    found = [known.get(str(plain(one) if isinstance(one, Real) else one), -1) for one in distinct.tolist()]
+    if -1 in found:
+        subject = data.subject_name(int(np.argmax(places == found.index(-1))))
+        raise DataError(
+            f'"{column.name}" has the value {distinct[found.index(-1)]} (subject {subject}), but the model knows only '
+            f"{listing(levels)}. Correct it, or leave those subjects out."
+        )
+    return pd.Categorical.from_codes(np.array(found)[places], pd.Index(levels))
 
 
 def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
     """Without a stated reference, a level that one of the `labels` gives an effect is not chosen as one."""
     if formula.strip() in ("", "1"):
         return Design("")
-    table = _subject_table(_variables(formula, data), data)
+    table = pd.DataFrame(_by_subject(_variables(formula, data), data), pd.RangeIndex(data.n_subjects))
     factors = {name: _factor_levels(table[name], name, data, labels) for name in table.columns}
     for name, levels in factors.items():
         if levels:
@@ -94,7 +110,7 @@ def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:
 
 
 def _as_level(name: str, data: Data) -> re.Match[str] | None:
-    return None if name in data.visits else re.fullmatch(r"(.+?)\[(.*)\]", name)
+    return None if spelling(name, data.visits.columns) else re.fullmatch(r"(.+?)\[(.*)\]", name)
 
 
 def factor_levels(names: tuple[str, ...], data: Data, is_fitted: bool) -> dict[str, list[str]]:
@@ -123,6 +139,7 @@ class Facts:
 
     def __init__(self, data: Data) -> None:
         self._data = data
+        self.told: list[list[Any]] = []
 
     def visits(self, column: str | None, named: list[str]) -> list[Any]:
         data = self._data
@@ -137,6 +154,7 @@ class Facts:
                 f'"{column or data.time}" has {len(visits):,} different values ({listing(visits, 4)}), too many for '
                 'a mean at each. Name a column of planned visits, as in jirt.Visits(by="visit").'
             )
+        self.told.append(visits)
         return visits
 
     def levels(self, column: str, named: list[str]) -> tuple[Any, ...]:
@@ -144,7 +162,21 @@ class Facts:
         if not pd.api.types.is_numeric_dtype(values) and not isinstance(values.dtype, pd.CategoricalDtype):
             values = spelt(column, self._data)
         levels = _factor_levels(values.dropna(), column, self._data, [f".{name}" for name in named])
-        return tuple(str(plain(level)) for level in levels)
+        self.told.append([str(plain(level)) for level in levels])
+        return tuple(self.told[-1])
+
+
+class Recalled:
+    """Gives the same questions the answers that `Facts` gave."""
+
+    def __init__(self, told: list[list[Any]]) -> None:
+        self._told = iter(told)
+
+    def visits(self, column: str | None, named: list[str]) -> list[Any]:
+        return next(self._told)
+
+    def levels(self, column: str, named: list[str]) -> tuple[Any, ...]:
+        return tuple(next(self._told))
 
 
 def _variables(formula: str, data: Data) -> list[str]:
@@ -163,12 +195,12 @@ def _variables(formula: str, data: Data) -> list[str]:
     return sorted({str(name) for name in parsed.required_variables} | words)
 
 
-def _subject_table(names: list[str], data: Data) -> pd.DataFrame:
+def _by_subject(names: Iterable[str], data: Data) -> dict[str, Any]:
     columns = {}
     for name in names:
         column = data.covariate(name)
-        if pd.api.types.is_string_dtype(column.dropna()) and not isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.str.strip().replace("", None)
+        if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+            column = stripped(column)
         values, conflict = one_value_each(column, data.subject)
         if conflict is not None:
             subject = int(data.subject[conflict])
@@ -177,13 +209,16 @@ def _subject_table(names: list[str], data: Data) -> pd.DataFrame:
                 f"({values.iloc[subject]}, then {column.iloc[conflict]}). A formula takes one value a subject; "
                 f'a covariate that changes goes in varying=["{name}"] of a preset, or x.{name} in a jirt.Trajectory.'
             )
-        if (absent := values.isna().to_numpy()).any():
+        if (absent := np.asarray(values.array.isna())).any():
+            row = row_name(data.visits.index, int(absent[data.subject].argmax()))
+            row = f", {row}" * bool(data.id and not data.input_rows)
             raise DataError(
                 f'The covariate "{name}" has no value for {counted(absent.sum(), "subject")} '
-                f"(first: subject {data.subject_name(int(absent.argmax()))}). Fill it in, or leave those subjects out."
+                f"(first: subject {data.subject_name(int(absent.argmax()))}{row}). "
+                "Fill it in, or leave those subjects out."
             )
-        columns[name] = values.reset_index(drop=True)
-    return pd.DataFrame(columns, index=pd.RangeIndex(data.n_subjects))
+        columns[name] = pd.Series(values.array, name=name, copy=False)
+    return columns
 
 
 def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list[str]) -> tuple[Any, ...]:
@@ -192,24 +227,24 @@ def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list
     named = [term[len(name) + 1 : -1] for term in terms if term.startswith(f"{name}[")]
     if column.nunique() == 1 and not named and not any(name in term for term in terms):
         raise DataError(f'The covariate "{name}" is {column.iloc[0]} for every subject. Drop it from the formula.')
-    if pd.api.types.is_numeric_dtype(column) and name not in data.reference and not named:
+    stated = data.reference_of(name)
+    if pd.api.types.is_numeric_dtype(column) and stated is None and not named:
         return ()
     levels = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
+    refuse_other_cases(list(map(str, levels)), f'The covariate "{name}"')
     is_number = pd.to_numeric(pd.Series(levels).astype(str).str.replace(",", "."), errors="coerce").notna()
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype) or name in data.reference
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype) or stated is not None
     if not is_declared and len(levels) > 4 and is_number.mean() > 0.5:
         remedy = f'Correct it or, if "{name}" is a factor, name its reference level in reference=.'
         numbers(data.covariate(name), f'The covariate "{name}"', remedy)
 
     # Given effects describe levels that this table may lack, the reference among them.
     references = [level for level in levels if str(level) not in named]
-    if name in data.reference:
-        stated = [level for level in levels if data.reference[name] in (level, str(level))]
-        if not stated and references:
-            raise DataError(
-                f'reference= names {data.reference[name]!r}, but "{name}" has the values {listing(levels)}.'
-            )
-        references = stated
+    if stated is not None:
+        found = [level for level in levels if stated in (level, str(level))]
+        if not found and references:
+            raise DataError(f'reference= names {stated!r}, but "{name}" has the values {listing(levels)}.')
+        references = found
     reference = references[0] if references else "(reference)"
     absent = dict.fromkeys(level for level in named if level not in map(str, levels))
     return (reference, *(level for level in levels if level != reference), *absent)

@@ -8,7 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.source import column_named, load, numbers, row_name
+from jirt.data.cells import numbers
+from jirt.data.conventions import by_capitals
+from jirt.data.dates import as_days, days_between
+from jirt.data.names import column_named, row_name, spelling
+from jirt.data.source import load
 from jirt.errors import DataError, listing, true_or_false
 from jirt.numerics.arrays import Bools, Floats, Ints
 
@@ -64,6 +68,13 @@ class Dosing(NamedTuple):
         return Dosing(*(field[fields.subject >= 0] for field in fields))
 
 
+class Calendar(NamedTuple):
+    """For data whose times came from dates."""
+
+    column: str
+    origins: Floats  # [subject], as `as_days` gives them
+
+
 def together(parts: Sequence[Dosing]) -> Dosing:
     return Dosing(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -82,7 +93,9 @@ def subjects_of(table: pd.DataFrame, keys: pd.DataFrame) -> Ints:
     return spelt(keys).get_indexer(spelt(table[[column_named(table, name, "the id") for name in keys.columns]]))
 
 
-def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFrame, time: str) -> Dosing:
+def described(
+    doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFrame, time: str, calendar: Calendar | None
+) -> Dosing:
     table = visits
     if doses.table is not None:
         table = load(doses.table, list(keys.columns))
@@ -93,11 +106,17 @@ def described(doses: Doses, visits: pd.DataFrame, subject: Ints, keys: pd.DataFr
             )
     columns = {name: getattr(doses, name) for name in _FIELDS}
     if doses.time is None:
-        columns["time"] = time if doses.table is not None and time in table else 0
-        if doses.table is not None and time not in table and np.bincount(subject[subject >= 0]).max() > 1:
+        usual = [calendar.column, time] if calendar else [time]
+        found = next(filter(None, (spelling(name, table.columns) for name in usual)), None)
+        columns["time"] = found if doses.table is not None and found else 0
+        if doses.table is not None and not found and np.bincount(subject[subject >= 0]).max() > 1:
             raise DataError(
                 "The table of doses has several rows for a subject. Name the column of their times in time=."
             )
+    if calendar and isinstance(columns["time"], str):
+        name = column_named(table, columns["time"], "the time of the doses")
+        if (days := as_days(table[name], f'The column "{name}"')) is not None:
+            table = table.assign(**{name: days_between(calendar.origins[subject], days)})
     rows = pd.DataFrame({"subject": subject, "first": doses.first}, table.index).assign(
         **{name: _numbers(table, one) if isinstance(one, str) else float(one) for name, one in columns.items()}
     )[subject >= 0]
@@ -116,13 +135,9 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
     return column.to_numpy(float, na_value=np.nan)
 
 
-def nonmem_columns(table: pd.DataFrame) -> dict[str, str]:
-    return {name.upper(): name for name in table.columns}
-
-
 def dose_rows(table: pd.DataFrame) -> Bools | None:
     """In a NONMEM table, the events that are no observation; None for any other table."""
-    names = nonmem_columns(table)
+    names = by_capitals(table)
     if "AMT" not in names or not {"EVID", "MDV"} & set(names):
         return None
     if "EVID" in names:
@@ -132,7 +147,7 @@ def dose_rows(table: pd.DataFrame) -> Bools | None:
 
 def from_nonmem(table: pd.DataFrame, keys: pd.DataFrame, time: str) -> Dosing:
     """A dose comes before a visit at the same time if its row does. Additional doses come after."""
-    names, is_event, subject = nonmem_columns(table), dose_rows(table), subjects_of(table, keys)
+    names, is_event, subject = by_capitals(table), dose_rows(table), subjects_of(table, keys)
     assert is_event is not None
 
     def column(name: str, absent: float = 0) -> Floats:

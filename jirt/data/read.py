@@ -1,33 +1,28 @@
 """`jirt.read`: wide and long tables to `Data`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jirt.data import arrange, conventions, rows, value_labels
 from jirt.data.answers import code_table
-from jirt.data.coding import Level, plain, recode
-from jirt.data.doses import Doses, described, dose_rows, from_nonmem, own_columns, together
-from jirt.data.source import Names, as_list, column_named, load, matching, numbers, row_name
-from jirt.data.table import Data, InputRows, one_value_each
+from jirt.data.arrange import Arranged, Choose, Keys
+from jirt.data.coding import Level, recode
+from jirt.data.doses import Doses, dose_rows
+from jirt.data.files import Opened
+from jirt.data.names import Names, as_list, column_named, matching, spelling
+from jirt.data.recipe import Recipe
+from jirt.data.regimens import dosed, with_dose_rows
+from jirt.data.screening import refuse_keys, screened_for_totals
+from jirt.data.source import opened
+from jirt.data.table import Data
 from jirt.errors import DataError, counted, listing
-from jirt.numerics.arrays import Ints
 
-_VISITS = "If they are visits, name the column that tells them apart in time=."
-_DOSE_COLUMNS = ("EVID", "MDV", "AMT", "RATE", "II", "ADDL", "CMT", "SS")
-
-
-class _Arranged(NamedTuple):
-    """Either layout, once it has a row a visit."""
-
-    answers: pd.DataFrame  # a column an item
-    visits: pd.DataFrame
-    subject: Ints
-    unusable: dict[str, str]
-    input_rows: InputRows
+_ROW_NAMES = re.compile(r"column 1|Unnamed: 0")  # as R and pandas write them
 
 
 def read(
@@ -39,235 +34,186 @@ def read(
     item: str | int | None = None,
     response: str | int | None = None,
     where: Mapping[str, Any] | None = None,
+    drop: Any = None,
     exclude: Names | None = None,
     levels: Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
     missing: Level | Sequence[Level] | Mapping[str, Sequence[Level]] | None = None,
     reverse: Names | None = None,
     reference: Mapping[str, Any] | None = None,
+    weights: str | int | None = None,
+    origin: str | int | None = None,
     doses: Doses | Sequence[Doses] | None = None,
+    sheet: str | int | None = None,
 ) -> Data:
-    """Read answers from a CSV file, a pandas data frame or an array.
+    """Read answers from a file (text, Excel, Parquet, SPSS, Stata or SAS), a data frame or an array.
+
+    A NONMEM table needs no options.
 
     Args:
         id: the column, or columns, that name the subject. Without one, each row is a subject.
-        time: the numeric column that tells a subject's visits apart.
-        items: names, or patterns in which only `*` is special. By default, every column but `id` and `time`.
+        time: the column of numbers or dates that tells a subject's visits apart.
+        items: names, or patterns in which only `*` is special. By default, every column that no other option names.
         item, response: in a long table, the columns with the item's name and the answer.
         where: keep the rows whose columns have these values, as in `{"flag": "Y", "site": [1, 2]}`.
+        drop: rows to leave out, numbered as errors number them.
         exclude: items to leave out.
         levels: the categories from low to high, for all items or as a dict by item name or pattern.
         missing: values that mean "not given", for all columns or as a dict by item name or pattern.
         reverse: items whose categories run from high to low.
         reference: the reference level of factors, as in `{"arm": "placebo"}`.
+        weights: the column of subjects' weights: counts if they are whole numbers, and otherwise sampling weights.
+        origin: the column of dates from which days are counted. By default, each subject's first date.
         doses: for an ODE, `jirt.Doses(...)` or a list of them. By default, the dose rows of a NONMEM table.
+        sheet: the Excel sheet, if several could be meant.
     """
-    table = _filtered(whole := load(source, as_list(id)), where or {})
-    ids = [column_named(table, name, "id") for name in as_list(id)]
-    time = None if time is None else column_named(table, time, "time")
-    table = _with_checked_keys(table, ids, time)
-    keys, records = list(dict.fromkeys([*ids, *as_list(time)])), table
-    if (is_event := dose_rows(table)) is not None and (table := table[~is_event]).empty:
-        raise DataError("Every row is a dose or another event, so there is no visit. Check where= and EVID.")
+    for name, option in [("where", where), ("reference", reference)]:
+        if not isinstance(option, Mapping | None):
+            raise DataError(f'{name}= must be a dict by column, as in {{"arm": "placebo"}}; not {option!r}.')
+    columns: dict[str, Any] = {"id": id, "time": time, "origin": origin, "item": item, "response": response}
+    answers: dict[str, Any] = {"items": items, "exclude": exclude, "levels": levels, "missing": missing}
+    rest: dict[str, Any] = {"where": where or {}, "reference": reference or {}, "weights": weights, "doses": doses}
+    recipe = Recipe(**columns, **answers, **rest, reverse=reverse, drop=drop, sheet=sheet)
+    return read_as(opened(source, recipe.hints, sheet), recipe)
 
-    def choose(names: list[str]) -> list[str]:
-        left_out = set(matching(exclude, names, "exclude"))
-        return [name for name in (names if items is None else matching(items, names, "items")) if name not in left_out]
+
+def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
+    """With `known` to pick a fit's items, nothing is screened, so that no row has a say in another's fate."""
+    whole, recipe = conventions.as_nonmem(found.table, recipe)
+    if known is None:
+        conventions.refuse_unnamed_cdisc(whole, recipe)
+    records = rows.filtered(whole, value_labels.where_in_codes(recipe.where, found.labels), recipe.drop)
+    recipe = _in_headers(recipe, records)
+    records, keys, notes = _keyed(records, recipe)
+    table = records if (is_event := dose_rows(records)) is None else records[~is_event]
+    if table.empty:
+        raise DataError("Every row is a dose or another event, so there is no visit. Check where= and EVID.")
+    named = {str(name).strip().casefold() for name in as_list(recipe.items)}
+    arranged = _arranged(table, keys, recipe, known or _chooser(recipe, named), named)
+    if not arranged.items and (recipe.items is None or as_list(recipe.items)):
+        raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
+    data = _coded(arranged, keys, recipe, found, (*found.notes, *notes))
+    if known is None:
+        kept = [name for name in data.items if name.casefold() in named]
+        data = replace(data, notes=(*data.notes, *screened_for_totals(data, kept)))
+    if recipe.weights is not None:
+        data = _weighted(data, str(recipe.weights))
+    return with_dose_rows(data, records, whole) if recipe.doses is None else dosed(data, recipe.doses)
+
+
+def _in_headers(recipe: Recipe, table: pd.DataFrame) -> Recipe:
+    """With columns named as the table spells them."""
+    single = {role: getattr(recipe, role) for role in ("time", "origin", "item", "response", "weights")}
+    named: Any = {role: column_named(table, name, role) for role, name in single.items() if name is not None}
+    return replace(recipe, id=[column_named(table, name, "id") for name in as_list(recipe.id)], **named)
+
+
+def _keyed(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Keys, list[str]]:
+    """With clean ids, times and weights; and notes."""
+    ids, times, notes = as_list(recipe.id), as_list(recipe.time), []
+    if times and not ids:
+        raise DataError(f'time="{recipe.time}" needs id= as well, to tell whose visits these are.')
+    if recipe.origin is not None and not times:
+        raise DataError("origin= needs a column of dates in time=.")
+    table = rows.with_clean_ids(table, ids, recipe.drop)
+    if recipe.weights is not None:
+        weights = rows.row_weights(table, str(recipe.weights), subject := rows.numbered(table, ids), recipe.drop)
+        table = table.assign(**{str(recipe.weights): weights})[weights > 0]
+        if count := len(np.unique(subject[weights == 0])):
+            notes.append(f"Left out {counted(count, 'subject')} with a weight of 0.")
+    if times:
+        origin = None if recipe.origin is None else str(recipe.origin)
+        table, time = rows.with_times(table, times[0], origin, ids, recipe.drop)
+        if time != times[0]:
+            start = origin or "each subject's first date (origin= can name another)"
+            notes.append(f'Time is "{time}", counted from {start}.')
+            times.append(time)
+    return table, Keys(ids, times, recipe.drop), notes
+
+
+def _chooser(recipe: Recipe, named: set[str]) -> Choose:
+    def choose(names: list[str]) -> dict[str, str]:
+        left_out = set(matching(recipe.exclude, names, "exclude"))
+        if recipe.items is not None:
+            names = matching(recipe.items, names, "items")
+        if recipe.item is None:
+            used = [
+                recipe.origin,
+                recipe.weights,
+                *recipe.where,
+                *recipe.reference,
+                *filter(_ROW_NAMES.fullmatch, names[:1]),
+            ]
+            left_out |= {spelling(name, names) or "" for name in used if name and str(name).casefold() not in named}
+            refuse_keys([name for name in names if name not in left_out and name.casefold() not in named])
+        return {name: name for name in names if name not in left_out}
+
+    return choose
+
+
+def _arranged(table: pd.DataFrame, keys: Keys, recipe: Recipe, choose: Choose, named: set[str]) -> Arranged:
+    item, response = recipe.item, recipe.response
+
+    def check(chosen: pd.DataFrame, items: list[str]) -> None:
+        doubtful = [name for name in items if name.casefold() not in named and not recipe.is_lenient]
+        conventions.refuse_derived(chosen, None if item is None else str(item), doubtful, recipe)
 
     if item is None and response is None:
-        arranged = _wide(table, ids, keys, choose)
-    elif item is None or response is None or not ids:
+        if recipe.items is None or as_list(recipe.items):
+            check(table, [])
+        return arrange.wide(table, keys, choose)
+    if item is None or response is None or not keys.ids:
         raise DataError("A long table needs all of id=, item= (the item's name) and response= (the answer).")
-    else:
-        arranged = _long(
-            table, ids, keys, column_named(table, item, "item"), column_named(table, response, "response"), choose
-        )
-    names = arranged.answers.columns.tolist()
-    if not names and (items is None or as_list(items)):
-        raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
-    answers = code_table(arranged.answers, levels, missing, arranged.input_rows.name)
-    for name in (turned := matching(reverse, names, "reverse")):
+    return arrange.long(table, keys, str(item), str(response), choose, check)
+
+
+def _coded(arranged: Arranged, keys: Keys, recipe: Recipe, found: Opened, notes: tuple[str, ...]) -> Data:
+    names, labels, coding = arranged.items, found.labels, recipe
+    if labels:
+        own = labels.get(str(recipe.response))
+        labels = {**labels, **dict.fromkeys(names, own)} if own else labels
+        coding = value_labels.answers_in_codes(recipe, labels, names)
+    answers, declared, absent = code_table(arranged.answers, names, coding, arranged.input_rows.name)
+    for name in (turned := matching(recipe.reverse, names, "reverse")):
         j = names.index(name)
-        answers.codes[j] = recode(name, answers.codes[j], answers.levels[j], answers.levels[j][::-1], "")
+        answers.codes[j] = recode(answers.codes[j], answers.levels[j], answers.levels[j][::-1])
         answers.levels[j] = answers.levels[j][::-1]
+    is_by_item = isinstance(recipe.missing, Mapping)
     data = Data(
         tuple(names),
         tuple(answers.levels),
         answers.codes,
         arranged.visits,
-        tuple(ids),
-        time,
+        tuple(keys.ids),
+        keys.times[-1] if keys.times else None,
         arranged.subject,
-        {column_named(arranged.visits, name, "reference"): level for name, level in (reference or {}).items()},
+        {column_named(arranged.visits, name, "reference"): level for name, level in recipe.reference.items()},
         arranged.unusable,
-        () if isinstance(missing, Mapping) else tuple(as_list(missing)),
-        input_rows=arranged.input_rows if item is not None else None,
+        () if is_by_item else tuple(as_list(recipe.missing)),
+        input_rows=None if recipe.item is None else arranged.input_rows,
         reverse=tuple(turned),
+        declared=declared,
+        notes=notes,
+        recipe=Recipe(
+            **{role: getattr(recipe, role) for role in ("id", "time", "origin", "item", "response")},
+            items=_texts(recipe.items),
+            exclude=_texts(recipe.exclude),
+            where={name: as_list(own) for name, own in recipe.where.items() if conventions.is_row_flag(str(name))},
+            missing=absent if is_by_item or labels else as_list(recipe.missing),
+        ),
     )
-    if doses is not None:
-        return dosed(data, doses)
-    flags = [name for name in records.columns if name.upper() == "EVID"]
-    if is_event is None and flags and records[flags[0]].isin([1, "1"]).any():
-        return replace(data, dosing="The table has dose rows (EVID 1) but no column AMT. Rename the amounts' column.")
-    if is_event is None or time is None:
-        return data
-    if not is_event.any():
-        lost = "where= left out every dose row. Keep them, or pass doses=."
-        return replace(data, dosing=lost if np.any(dose_rows(whole)) else None)
-    try:
-        return replace(data, dosing=from_nonmem(records, data.subject_keys(), time))
-    except DataError as error:  # it matters only to an ODE
-        return replace(data, dosing=str(error))
+    if labels:
+        value_labels.refuse_non_answers(data, labels, recipe)
+        return value_labels.with_factors(data, labels)
+    return data
 
 
-def dosed_like(data: Data, like: Data, is_design: bool) -> Data:
-    """Without doses of its own, a table takes a regimen that its own columns describe. It is never just undosed."""
-    if data.dosing is not None or like.dosing is None:
-        return data
-    # A design's rows are times to predict at, and need not be all the times of doses.
-    if like.regimens and all(
-        one.table is None and not (is_design and isinstance(one.time, str)) for one in like.regimens
-    ):
-        try:
-            return dosed(data, like.regimens)
-        except DataError as error:  # it matters only to an ODE
-            return replace(data, dosing=str(error))
-    return replace(data, dosing="The fit's data have doses, but this table has none. Pass doses=; amount=0 means none.")
+def _texts(names: Names | None) -> list[str] | None:
+    return None if names is None else list(map(str, as_list(names)))
 
 
-def dosed(data: Data, doses: Any) -> Data:
-    regimens = tuple(doses) if isinstance(doses, list | tuple) else (doses,)
-    if not regimens or not all(isinstance(one, Doses) for one in regimens):
-        raise DataError(
-            'doses must be jirt.Doses(...) or a list of them, as in jirt.Doses(table, amount="mg", time="day").'
-        )
-    if data.time is None:
-        raise DataError("doses= needs id= and time= as well.")
-    for name in own_columns(regimens):
-        data.covariate(name)
-    parts = [described(one, data.visits, data.subject, data.subject_keys(), data.time) for one in regimens]
-    return replace(data, dosing=together(parts), regimens=regimens)
-
-
-def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
-    for name, wanted in where.items():
-        column = table[column_named(table, name, "where")]
-        values = as_list(wanted) or [None]
-        keep = column.isin(values) | (column.isna() & any(value is None or value == "" for value in values))
-        if not keep.any():
-            present, absent = listing(map(repr, column.unique().tolist())), listing(dict.fromkeys(map(repr, values)))
-            raise DataError(f'where= leaves no row: "{name}" has {present}, not {absent}.')
-        table = table[keep]
-    return table
-
-
-def _with_checked_keys(table: pd.DataFrame, ids: list[str], time: str | None) -> pd.DataFrame:
-    if time is not None and not ids:
-        raise DataError(f'time="{time}" needs id= as well, to tell whose visits these are.')
-    for name in [*ids, *as_list(time)]:
-        column = table[name]
-        if name == time and not pd.api.types.is_numeric_dtype(column):
-            remedy = "Give times as numbers with a decimal point, such as weeks since the first visit."
-            column = numbers(column, f'The time column "{time}"', remedy)
-            table = table.assign(**{name: column})
-        absent = ~np.isfinite(column.array.to_numpy(float, na_value=np.nan)) if name == time else column.array.isna()
-        if absent.any():
-            raise DataError(
-                f'The {"time" if name == time else "id"} column "{name}" has no value in '
-                f"{counted(absent.sum(), 'row')} (first: {row_name(table.index, int(absent.argmax()))}). "
-                "Fill them in, or drop those rows."
-            )
-    return table
-
-
-def _numbered(table: pd.DataFrame, columns: list[str], group: Ints | None = None) -> Ints:
-    """Number the distinct combinations of `group` and `columns` as they first appear, or with neither, the rows."""
-    for name in columns:
-        codes = pd.factorize(table[name].array)[0]
-        group = codes if group is None else pd.factorize(group * len(table) + codes)[0]
-    return np.arange(len(table)) if group is None else group
-
-
-def _refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, remedy: str) -> None:
-    if np.bincount(group).max(initial=0) > 1:
-        second = int(pd.Index(group).duplicated().argmax())
-        first = int(np.argmax(group == group[second]))
-        shared = ", ".join(f"{name} = {table[name].iloc[second]}" for name in keys)
-        raise DataError(
-            f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}). "
-            f"{remedy} If different subjects share an id, give id= several columns. "
-            "Otherwise drop the extra rows, as with where=."
-        )
-
-
-def _wide(table: pd.DataFrame, ids: list[str], keys: list[str], choose: Callable[[list[str]], list[str]]) -> _Arranged:
-    markers = _DOSE_COLUMNS if dose_rows(table) is not None else ()
-    names = choose([name for name in table.columns.tolist() if name not in keys and name.upper() not in markers])
-    chosen = set(names)
-    remedy = f"{_VISITS} If the table is long, pass item= and response=."
-    subject = _numbered(table, ids)
-    _refuse_repeats(table, keys, _numbered(table, keys[len(ids) :], subject), remedy)
-    rest = [name for name in table.columns.tolist() if name not in chosen]
-    return _Arranged(_columns(table, names), _columns(table, rest), subject, {}, InputRows(table.index, None))
-
-
-def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """`table[names]`, but as a quick slice where the columns are adjacent."""
-    headers = table.columns.tolist()
-    first = headers.index(names[0]) if names else 0
-    run = slice(first, first + len(names))
-    return table.iloc[:, run] if headers[run] == names else table[names]
-
-
-def _long(
-    table: pd.DataFrame,
-    ids: list[str],
-    keys: list[str],
-    item: str,
-    response: str,
-    choose: Callable[[list[str]], list[str]],
-) -> _Arranged:
-    flags = [
-        name for name in table.columns if name.upper() in ("MDV", "EVID")
-    ]  # NONMEM marks the rows that hold no answer
-    for name in flags:
-        table = table[numbers(table[name], f'The column "{name}"', "It must be 0 on answers.").fillna(0) == 0]
-    place, distinct = pd.factorize(table[item])
-    if (nameless := (place < 0) & table[response].notna().to_numpy()).any():
-        raise DataError(
-            f'The item column "{item}" has no value in {row_name(table.index, int(nameless.argmax()))}. '
-            "Fill it in, or drop the row."
-        )
-    found = [str(plain(name)) for name in distinct]
-    names = choose(sorted(set(found), key=_natural_order))
-    place = np.append(pd.Index(names).get_indexer(pd.Index(found)), -1)[place]
-    table, place = table[place >= 0], place[place >= 0]
-    if not len(table):
-        raise DataError("No row holds an answer to the chosen items. Check items=, where= and any MDV or EVID column.")
-    visit = _numbered(table, keys)
-    _refuse_repeats(table, [*keys, item], visit * len(names) + place, _VISITS)
-
-    source = np.full((len(names), visit.max() + 1), -1, np.int32)
-    source[place, visit] = np.arange(len(table))
-    responses = table[response]
-    given = (
-        responses.to_numpy(float, na_value=np.nan)
-        if pd.api.types.is_numeric_dtype(responses)
-        else responses.to_numpy(object)
-    )
-    columns, unusable = {}, {}
-    for name in table.columns.drop([item, response, *flags]):
-        values, conflict = one_value_each(table[name], visit)
-        if conflict is None:
-            columns[name] = values.reset_index(drop=True)
-        else:
-            unusable[name] = f"It has more than one value within a visit ({row_name(table.index, conflict)})."
-    answers = pd.DataFrame(np.append(given, np.nan)[source].T, columns=names)
-    if isinstance(responses.dtype, pd.CategoricalDtype):
-        answers = answers.astype(responses.dtype)
-    visits = pd.DataFrame(columns)
-    return _Arranged(answers, visits, _numbered(visits, ids), unusable, InputRows(table.index, source))
-
-
-def _natural_order(name: str) -> list[int | str]:
-    """Sorts q2 before q10."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+def _weighted(data: Data, column: str) -> Data:
+    """Sampling weights get a mean of 1, so that the subjects count for as many as they are."""
+    weights = np.empty(data.n_subjects)
+    weights[data.subject] = data.visits[column].to_numpy(float)
+    is_sampled = bool((weights != weights.round()).any())
+    return replace(data, weights=weights / weights.mean() if is_sampled else weights, is_sampled=is_sampled)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING, Level
+from jirt.data.coding import MISSING, Level, some_rows
 from jirt.data.correlations import mid_ranks, pairwise
 from jirt.data.doses import Doses, Dosing
 from jirt.data.heat_map import Correlations
-from jirt.data.source import Names, matching, row_name
+from jirt.data.names import Names, matching, row_name, spelling
+from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing, suggestion
 from jirt.numerics.arrays import Bools, Floats, Ints
 
@@ -47,10 +48,15 @@ class Data:
     reverse: tuple[str, ...] = ()  # as `read` was told; `levels` shows it too, given two of them
     dosing: Dosing | str | None = None  # the doses, or why the table's cannot be used
     regimens: tuple[Doses, ...] = ()  # as `read` was told
+    weights: Floats | None = None  # [subject]
+    is_sampled: bool = False  # whether they are sampling weights, and not counts
+    declared: frozenset[str] = frozenset()  # the items whose categories the user listed
+    notes: tuple[str, ...] = ()  # what reading took for granted
+    recipe: Recipe = field(default_factory=Recipe)  # the options that hold for later tables too
 
     @property
     def n_subjects(self) -> int:
-        return int(self.subject.max()) + 1
+        return int(self.subject.max(initial=-1)) + 1
 
     @property
     def n_answers(self) -> int:
@@ -60,9 +66,18 @@ class Data:
     def times(self) -> Floats:
         return np.zeros(len(self.subject)) if self.time is None else self.visits[self.time].to_numpy(float)
 
+    @property
+    def date(self) -> str | None:
+        """The column of dates that the times came from."""
+        return str(self.recipe.time) if self.recipe.time != self.time and self.recipe.time in self.visits else None
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.id, *filter(None, (self.date, self.time))]))
+
     def visit_keys(self) -> pd.DataFrame:
         """The id and time columns, a row a visit."""
-        return self.visits[[*self.id, *([self.time] if self.time else [])]]
+        return self.visits[self.key_columns]
 
     def subject_keys(self) -> pd.DataFrame:
         """The id columns, a row a subject. Without any, subjects keep the index of their rows."""
@@ -76,12 +91,22 @@ class Data:
     def rows_with(self, item: int, place: int) -> str:
         """How many rows of the input have this one of an item's levels, and the first."""
         visits = np.flatnonzero(self.codes[item] == place)
-        first = (self.input_rows or InputRows(self.visits.index, None)).name(item, int(visits[0]))
-        return first if len(visits) == 1 else f"{counted(len(visits), 'row')} (first: {first})"
+        return some_rows(len(visits), self.row_of(item, int(visits[0])))
 
-    def item_counts(self, item: int) -> Ints:
+    def row_of(self, item: int, visit: int) -> str:
+        return (self.input_rows or InputRows(self.visits.index, None)).name(item, visit)
+
+    @cached_property
+    def typical_visits(self) -> Ints | slice:
+        """All of them; or with weights, an even sample in which each occurs as often as its weight says."""
+        if self.weights is None:
+            return slice(None)
+        ends, count = self.weights[self.subject].cumsum(), max(len(self.subject), 5000)
+        return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
+
+    def item_counts(self, item: int, weights: Floats | None = None) -> Ints:
         """How often each of its levels was given."""
-        return np.bincount(self.codes[item].astype(np.intp) + 1, minlength=len(self.levels[item]) + 1)[1:]
+        return np.bincount(self.codes[item].astype(np.intp) + 1, weights, len(self.levels[item]) + 1)[1:]
 
     def level_values(self, item: int) -> Floats:
         """Its levels as numbers; NaN for text. A measurement can have millions, so they are converted once."""
@@ -98,9 +123,9 @@ class Data:
         return {}
 
     def covariate(self, name: str) -> "pd.Series[Any]":
-        if name in self.visits:
-            column = self.visits[name]
-            if (absent := column.isin([*self.missing, *map(str, self.missing)]).to_numpy()).any():
+        if (header := spelling(name, self.visits.columns)) is not None:
+            column = self.visits[header]
+            if self.missing and (absent := column.isin([*self.missing, *map(str, self.missing)]).to_numpy()).any():
                 raise DataError(
                     f'The covariate "{name}" has the missing code {column[absent].iloc[0]} in '
                     f"{counted(absent.sum(), 'row')} (first: {row_name(column.index, int(absent.argmax()))}). Fill "
@@ -114,6 +139,10 @@ class Data:
         reason = self.unusable.get(name, suggestion(name, self.visits.columns, "columns beside the items"))
         reason += " x.concentration needs an ODE with kinetics=." * (name == "concentration")
         raise DataError(f'The model uses "{name}", but the data have no such covariate. {reason}')
+
+    def reference_of(self, name: str) -> Any:
+        """The level that the user named as a factor's reference, if any."""
+        return self.reference.get(spelling(name, self.reference) or "")
 
     def to_frame(self) -> pd.DataFrame:
         """A wide table in the user's codes, a row a visit."""
@@ -134,11 +163,12 @@ class Data:
         return pd.concat([keys, table.assign(compartment=table["compartment"] + 1)], axis=1)
 
     def counts(self) -> pd.DataFrame:
-        """How often each item got each of its categories."""
+        """How often each item got each of its categories, with any weights."""
+        weights = None if self.weights is None else self.weights[self.subject]
         rows = [
             (item, level, count)
             for j, item in enumerate(self.items)
-            for level, count in zip(self.levels[j], self.item_counts(j).tolist(), strict=True)
+            for level, count in zip(self.levels[j], self.item_counts(j, weights).tolist(), strict=True)
         ]
         return pd.DataFrame(rows, columns=["item", "category", "count"])
 
@@ -148,7 +178,10 @@ class Data:
         if not names:
             raise DataError("There are no items to correlate. Check items=.")
         rows = pd.Index(self.items).get_indexer(pd.Index(names))
-        matrix = pairwise(self.codes[rows], [mid_ranks(self.item_counts(j)) for j in rows.tolist()])[0]
+        weights = None if self.weights is None else self.weights[self.subject]
+        matrix = pairwise(self.codes[rows], [mid_ranks(self.item_counts(j, weights)) for j in rows.tolist()], weights)[
+            0
+        ]
         return Correlations(matrix, pd.Index(names, name="item"), pd.Index(names))
 
     def subset(self, ids: Iterable[Any]) -> "Data":
@@ -175,6 +208,7 @@ class Data:
             codes=self.codes[:, rows],
             visits=self.visits[rows],
             subject=places[self.subject[rows]],
+            weights=None if self.weights is None else self.weights[subjects],
             dosing=self.dosing.of(places) if isinstance(self.dosing, Dosing) else self.dosing,
             true_traits=None if self.true_traits is None else self.true_traits[rows],
             true_effects=None if self.true_effects is None else self.true_effects[subjects],
@@ -183,7 +217,8 @@ class Data:
     def __repr__(self) -> str:
         sizes = [(self.n_subjects, "subject"), (len(self.subject), "visit"), (self.n_answers, "answer")]
         said = ", ".join(counted(*size) for size in sizes)
-        return f"<jirt.Data: {said} to {counted(len(self.items), 'item')} ({listing(self.items, 4)})>"
+        items = f"{counted(len(self.items), 'item')} ({listing(self.items, 4)})"
+        return "\n".join([f"<jirt.Data: {said} to {items}{', weighted' * (self.weights is not None)}>", *self.notes])
 
 
 def require_data(data: object) -> None:
@@ -191,9 +226,16 @@ def require_data(data: object) -> None:
         raise DataError(f"Expected data from jirt.read(...), not a {type(data).__name__}. Pass the table through it.")
 
 
+def require_subjects(data: Data, instead: str = "a table of subjects") -> None:
+    if not len(data.subject):
+        raise DataError(f"This result was saved without its subjects. Pass {instead}, or save it with data=True.")
+
+
 def one_value_each(column: "pd.Series[Any]", group: Ints) -> tuple["pd.Series[Any]", int | None]:
     """Each group's value, which any of its rows may give, and the first row that contradicts it."""
-    codes = pd.factorize(column)[0]
+    if (group == np.arange(len(group))).all():
+        return column, None
+    codes = pd.factorize(column.array)[0]
     source = np.empty(group.max() + 1, np.intp)
     source[group] = np.arange(len(group))
     given = np.flatnonzero(codes >= 0)[::-1]

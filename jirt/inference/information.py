@@ -15,8 +15,9 @@ from jirt.likelihood.posteriors import Posteriors
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Quadrature, Quasi, Rule, unpadded
 from jirt.likelihood.scores import mean_score, node_scores
+from jirt.model.problem import Problem
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.arrays import Bools, Floats, Ints
 from jirt.numerics.arrow import Arrow
 from jirt.numerics.threads import one_blas_thread
 
@@ -47,7 +48,7 @@ def observed_information(estimate: Estimate, axes: Axes, progress: Progress) -> 
     point, keep = estimate.point, axes.keep
     problem, rule = point.objective.problem, point.marginal.rule
     # A grid's error ripples with its spacing, so the curvature feels it more than the estimates do.
-    if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.study.design.shape[1]):
+    if isinstance(rule, Grid) and (estimate.move or 0) * rule.nodes > 0.013 * np.sqrt(problem.weights.sum()):
         rule = finer_rule(problem, point.marginal) or rule
     is_slow = keep.sum() * pass_cost(problem, rule) > _QUICK / 3
     cheaper = estimate.sufficient if is_slow else None
@@ -81,7 +82,13 @@ def by_differences(point: Evaluation, axes: Axes, progress: Progress, rule: Rule
         moved = objective.at(point.x + axes.coordinates(steps * (np.arange(len(keep)) == k)), rule, point)
         columns[row] = axes.slopes(point.gradient - moved.gradient)[keep] / steps[k]
         scores[row] = (moved.marginal.by_subject("loglik") - logliks) / steps[k]
+    scores *= _score_factors(objective.problem) / objective.problem.weights
     return Dense((columns + columns.T) / 2, scores @ scores.T)
+
+
+def _score_factors(problem: Problem) -> Floats:
+    """In the sandwich, a count stands for so many subjects, but a sampling weight for one that weighs more."""
+    return problem.weights if problem.data.is_sampled else np.sqrt(problem.weights)
 
 
 def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress) -> Dense | Wide:
@@ -91,17 +98,20 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
     points, log_weights = unpadded(frames.rule, len(structure.random))
     is_wide = len(points) * sum(map(len, layout.subjects)) < keep.sum()
 
+    cases, factors = point.objective.problem.weights, _score_factors(point.objective.problem)
+
     def effects(part: Posteriors) -> Floats:
         return part.centre + np.einsum("ijs,nj->nis", part.root, points)
 
-    def spread_of_scores(block: Block, part: Posteriors, own: Floats) -> tuple[list[Floats], list[Floats]]:
+    def spread_of_scores(block: Block, part: Posteriors, own: Ints) -> tuple[list[Floats], list[Floats]]:
         joint, scores = map(np.asarray, node_scores(structure, frames.values, point.jacobian, block, effects(part)))
         scores = axes.slopes(scores)
         weights = np.exp(joint + log_weights[:, None] - joint.max(0)) * (np.arange(joint.shape[1]) < len(own))
         weights /= np.maximum(weights.sum(0), 1e-300)
         means = np.einsum("ns,nsc->sc", weights, scores)
+        weights *= np.resize(cases[own], joint.shape[1])
         rows = ((scores - means) * np.sqrt(weights)[..., None])[:, : len(own)].reshape(-1, len(keep))
-        means = means[: len(own)]
+        means = means[: len(own)] * factors[own, None]
         progress(_TASK, None)
         return ([], [weights, rows, means]) if is_wide else ([rows.T @ rows, means.T @ means], [weights])
 

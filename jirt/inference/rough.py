@@ -27,7 +27,9 @@ def factored(problem: Problem, loads: Bools) -> Factored:
     """With slopes only where `loads`."""
     structure, size = problem.structure, problem.structure.dimensions
     if size == 1:
-        return Factored(one_trait(problem.study.answers, problem.counts)[:, None], np.eye(1))
+        return Factored(
+            one_trait(problem.study.answers[:, problem.data.typical_visits], problem.counts)[:, None], np.eye(1)
+        )
     observed, weights = _observed(problem)
     loadings, correlations = np.zeros(loads.shape), np.eye(size)
     if isinstance(problem.model.loadings, int):
@@ -57,8 +59,8 @@ def factored(problem: Problem, loads: Bools) -> Factored:
 
 def _observed(problem: Problem) -> tuple[Floats, Floats]:
     """The items' correlations as if their answers were not coarse, and each one's weight."""
-    answers, (mean, sd, strength) = problem.study.answers, _coarseness(problem.counts)
-    rows = _ROWS * answers.size // problem.counts.sum()
+    answers, (mean, sd, strength) = problem.study.answers[:, problem.data.typical_visits], _coarseness(problem.counts)
+    rows = _ROWS * answers.size // np.count_nonzero(answers >= 0)
     scores = (np.arange(problem.counts.shape[1]) - mean[:, None]) / sd[:, None]
     correlations, pairs = pairwise(answers[:, :: -(-answers.shape[1] // rows)], list(scores))
     weights = pairs * np.outer(strength, strength) ** 2 * np.isfinite(correlations) * (1 - np.eye(len(pairs)))

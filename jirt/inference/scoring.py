@@ -186,7 +186,7 @@ def item_information(problem: Problem, space: Space, x: Floats, marginal: Margin
     matrices = _less_leverage(problem, marginal, matrices)
     reach = _caps(space, x) * _NEAR
     reach[labels.sds[0] : -labels.tail] = 0.7  # items feel these only through the spread of the traits
-    return ItemInformation(x, matrices, spreads, problem.study.design.shape[1], reach)
+    return ItemInformation(x, matrices, spreads, round(problem.weights.sum()), reach)
 
 
 def _less_leverage(problem: Problem, marginal: Marginal, matrices: Floats) -> Floats:

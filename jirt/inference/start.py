@@ -133,5 +133,8 @@ def _tally(problem: Problem, group: Group) -> Tally:
         counts = np.where(codes < problem.labels.categories[group.rows, None], counts + added, 1e-9)
         return Tally(counts, np.broadcast_to(1.0 * codes, counts.shape), constants)
     values, bins = problem.study.measurements[group.measured :][: len(counts)], problem.study.answers[group.rows] + 1
-    sums = np.stack([np.bincount(row, own, SIZE_GROUPS + 1)[1:] for row, own in zip(bins, values, strict=True)])
-    return Tally(counts + 1e-9, np.where(counts > 0, sums / np.maximum(counts, 1), values[:, :1]), constants)
+    weights = problem.weights[problem.study.subject]
+    sums = np.stack(
+        [np.bincount(row, own * weights, SIZE_GROUPS + 1)[1:] for row, own in zip(bins, values, strict=True)]
+    )
+    return Tally(counts + 1e-9, np.where(counts > 0, sums / np.maximum(counts, 1e-100), values[:, :1]), constants)

@@ -56,7 +56,7 @@ class _Trainer:
         problem, blocks = first.objective.problem, np.arange(len(first.marginal.parts))
         self._held = blocks[len(blocks) > 2 :: max(5, len(blocks) // _MOST_HELD_OUT)].tolist()
         self._used = np.setdiff1d(blocks, self._held)
-        self._sizes = np.array([len(subjects) for subjects in first.marginal.layout.subjects])
+        self._sizes = np.array([problem.weights[subjects].sum() for subjects in first.marginal.layout.subjects])
         self._check_rule = finer_rule(problem, first.marginal) or first.marginal.rule
         self._random = np.random.default_rng(problem.structure.path.networks[0].seed)
         # Adam moves every coordinate about as far, and coefficients are in the user's units.

@@ -31,6 +31,12 @@ class Covariance(NamedTuple):
         own = slopes[: self.blocks[..., 0].size].reshape(*self.blocks.shape[:2], -1)
         return ((self.factor.T @ slopes) ** 2).sum(0) + (own * (self.blocks @ own)).sum((0, 1))
 
+    def changed(self, jacobian: Floats) -> "Covariance":
+        """After a change to each item's values, with these derivatives: [item, new, old]."""
+        edge, factor = self.blocks[..., 0].size, self.factor.copy()
+        factor[:edge] = (jacobian @ factor[:edge].reshape(*jacobian.shape[:2], -1)).reshape(edge, -1)
+        return Covariance(jacobian @ self.blocks @ jacobian.mT, factor)
+
     def dense(self) -> Floats:
         matrix = self.factor @ self.factor.T
         index = np.arange(self.blocks[..., 0].size).reshape(self.blocks.shape[:2])
@@ -68,9 +74,9 @@ class Uncertainty:
         singular |= ~np.isfinite(values + model.variances() + robust.variances())
         return Spread({"information": model, "sandwich": robust}, singular)
 
-    def moves(self, count: int, random: np.random.Generator) -> Floats:
+    def moves(self, count: int, random: np.random.Generator, se: str) -> Floats:
         """[draw, coordinate]: normal errors of the estimates, in opposite pairs."""
-        blocks, factor = self.inverse[:2]
+        blocks, factor = (None, self.inverse.sandwich) if se == "sandwich" else self.inverse[:2]
         moves = factor @ random.normal(size=(factor.shape[1], count // 2))
         if blocks is not None:
             sizes, directions = np.linalg.eigh(blocks)

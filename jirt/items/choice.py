@@ -102,6 +102,9 @@ class PartialCredit(Stepped, _Choice):
     def kinds(self) -> Mapping[str, ItemParameter]:
         return {self._kind: _LOCATION}
 
+    def curve(self, categories: int) -> str:
+        return "Graded (logit)" if categories == 2 else "PartialCredit"
+
     def describe(self, categories: int) -> str:
         return "partial credit with slopes of 1" if self.equal_slopes else "generalised partial credit"
 

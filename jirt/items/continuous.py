@@ -59,6 +59,9 @@ class Continuous(Separable):
     def stack(self) -> Hashable:
         return Continuous, self.log, self._sides
 
+    def curve(self, categories: int) -> str:
+        return "Continuous" + " (log)" * self.log
+
     def describe(self, categories: int) -> str:
         limits = " and ".join(f"{limit:g}" for limit in self.constants)
         return ("log-normal" if self.log else "normal") + f" (censored at {limits})" * bool(limits)

@@ -141,6 +141,10 @@ class Family(ABC):
     def describe(self, categories: int) -> str:
         """The family in words, for items with at most so many categories."""
 
+    def curve(self, categories: int) -> str:
+        """Equal for families in which the same labelled values mean the same."""
+        return type(self).__name__
+
     @abstractmethod
     def labels(self, item: str, levels: tuple[Level, ...]) -> list[str]:
         """The names of one item's parameters, the slopes left out."""

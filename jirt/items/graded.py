@@ -62,6 +62,9 @@ class Graded(Stepped):
     def describe(self, categories: int) -> str:
         return f"{'two-parameter' if categories == 2 else 'graded response'} ({self.link})"
 
+    def curve(self, categories: int) -> str:
+        return f"Graded ({self.link})"
+
     def start(self, tally: Tally, loading: Floats) -> Start:
         # The normal-ogive relations, with the logistic curve standing in for the normal one.
         above = tally.counts[:, :0:-1].cumsum(1)[:, ::-1] / tally.counts.sum(1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from jirt.errors import ModelError, suggestion
 from jirt.latent.network import Network
@@ -46,8 +46,14 @@ class Trajectory:
     """
 
     path: Path
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]  # that it was made with, to save it
     needs = Needs()
     is_constant = False  # whether the trait is one normal variable that never changes
+
+    def __new__(cls, /, *positional: Any, **named: Any) -> Self:
+        made = super().__new__(cls)
+        made.arguments = positional, named
+        return made
 
     def __init__(
         self,

@@ -66,14 +66,3 @@ def _first_marginal(problem: Problem, values: Values) -> Marginal:
 
 def accurate_marginal(problem: Problem, values: Values) -> Settled:
     return settle(problem, Settled(_first_marginal(problem, values), np.inf))
-
-
-def accurate_for_each(problem: Problem, values: Values) -> Marginal:
-    """Under the coarsest rule that gives every subject's log-likelihood to 0.01, or else the finest there is."""
-    result = _first_marginal(problem, values)
-    while (rule := checking_rule(problem, result)) is not None:
-        check = marginal(problem, values, rule, result)
-        if not np.abs(check.by_subject("loglik") - result.by_subject("loglik")).max() > 0.01:
-            break
-        result = marginal(problem, values, finer_rule(problem, result) or rule) if isinstance(rule, Grid) else check
-    return result

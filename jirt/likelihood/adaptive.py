@@ -13,7 +13,7 @@ from jirt.data.blocks import Block
 from jirt.likelihood.conditional import Spread, Subjects, expand, log_density, log_joint, spread
 from jirt.likelihood.modes import find_modes
 from jirt.likelihood.occasions import Local, Within
-from jirt.likelihood.posteriors import Posteriors, Totals
+from jirt.likelihood.posteriors import Posteriors, Totals, weighted
 from jirt.likelihood.rules import Nodes
 from jirt.model.structure import Structure, Values
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, product
@@ -64,8 +64,10 @@ def integrate_adaptively(
     summary = jax.tree.map(lambda m, s: jnp.stack([m, jnp.sqrt(jnp.maximum(s - m * m, 0))]), moments, squares)
     loglik = peak.value + jnp.log(mass * diagonal.prod(0))
     lost = jnp.where(found, 0.0, 1.0)
-    totals = Totals(gather(scores)[0], scores.latent.sum(1), scores.latent @ scores.latent.T)
-    return totals, Posteriors(loglik, lost, summary.traits, summary.parameters, mode, placing, peak.local)
+    totals = Totals.of(gather(weighted(scores, block))[0], scores.latent, block)
+    return totals, Posteriors(
+        weighted(loglik, block), lost, summary.traits, summary.parameters, mode, placing, peak.local
+    )
 
 
 def _root(structure: Structure, nodes: Nodes, precision: Matrices) -> Matrices:

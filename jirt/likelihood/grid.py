@@ -16,10 +16,10 @@ from jaxtyping import Array, Float
 
 from jirt.data.blocks import Block
 from jirt.likelihood.elimination import Factor, Halves, Traits, mass, plan, summed
-from jirt.likelihood.posteriors import Posteriors, Totals
+from jirt.likelihood.posteriors import Posteriors, Totals, weighted
 from jirt.likelihood.tables import at_nodes
 from jirt.model.structure import Structure, Values
-from jirt.numerics.arrays import AnyArray
+from jirt.numerics.arrays import AnyArray, cubic_weights
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root
 
 Setting = tuple[Structure, bool]  # the second says whether every visit has all its answers or none
@@ -44,12 +44,12 @@ def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block
     # The derivative in a term that is added at each of a trait's nodes is that node's posterior probability.
     probes = [jnp.zeros((len(points), subjects)) for points in rule.points]
     logliks, pull_back, parts = jax.vjp(partial(_summed, setting, rule, block), values, probes, has_aux=True)
-    gradient, posteriors = pull_back(jnp.ones(subjects))
+    gradient, posteriors = pull_back(weights := weighted(jnp.ones(subjects), block))
     moments = [
         jnp.stack([points, points**2, np.isin(np.arange(len(points)), [0, len(points) - 1]).astype(float)]) @ posterior
         for points, posterior in zip(rule.points, posteriors, strict=True)
     ]
-    mean, square, lost = jnp.stack(moments, 1)
+    mean, square, lost = jnp.stack(moments, 1) / weights[None, None]
     variance = jnp.maximum(square - mean**2, 0)
     covariance = jnp.eye(len(mean))[..., None] * variance[None]
     for (one, other), product in _products(structure, rule, *parts).items():
@@ -60,7 +60,7 @@ def integrate_on_grid(setting: Setting, values: Values, rule: SharedNodes, block
     centres, units = (frame.centres / latent.scale - latent.shift)[:, None], (frame.units / latent.scale)[:, None]
     own = jnp.stack([centres + units * mean, units * jnp.sqrt(variance)])
     traits = jnp.broadcast_to(own[:, :, None], (2, len(mean), *block.times.shape))
-    return Totals(gradient, scores.sum(1), scores @ scores.T), Posteriors(logliks, lost.sum(0), traits, own, None, None)
+    return Totals.of(gradient, scores, block), Posteriors(weights * logliks, lost.sum(0), traits, own, None, None)
 
 
 def logliks_on_grid(setting: Setting, values: Values, rule: SharedNodes, block: Block) -> Float[Array, " subject"]:
@@ -73,8 +73,7 @@ def effects_on_grid(
     """For one trait, a draw from each posterior: one of the nodes, after each subject's have slid by a random share of
     the spacing.
     """
-    frame, t = _frame(setting[0], rule, block, values.latent), uniforms[:1]
-    cubic = [-t * (t - 1) * (t - 2) / 6, (t * t - 1) * (t - 2) / 2, -t * (t + 1) * (t - 2) / 2, t * (t * t - 1) / 6]
+    frame, cubic = _frame(setting[0], rule, block, values.latent), cubic_weights(uniforms[:1])
     factors = [*_answers(setting, rule, block, values, frame), *_prior(setting[0], rule, frame)[0]]
     joint, points = (
         sum((weight * table[k : len(table) - 3 + k] for k, weight in enumerate(cubic)), jnp.zeros(()))

@@ -12,7 +12,18 @@ from jirt.items.regression import Separable
 from jirt.likelihood.elimination import plan
 from jirt.likelihood.expected import expected_information
 from jirt.likelihood.marginal import Marginal, work
-from jirt.likelihood.rules import MOST_NODES, Grid, OwnRule, Quadrature, Quasi, Rule, axis, visit_rule
+from jirt.likelihood.rules import (
+    MOST_NODES,
+    Grid,
+    OwnRule,
+    Quadrature,
+    Quasi,
+    Rule,
+    axis,
+    evaluations,
+    visit_nodes,
+    visit_rule,
+)
 from jirt.likelihood.tables import rows_each
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
@@ -42,8 +53,10 @@ def chosen_rule(method: Any, problem: Problem) -> Quadrature | None:
 
 def tolerance(problem: Problem, rule: Rule) -> float:
     """For the log-likelihood. Random errors fall too slowly for the usual one, and add up as random errors do."""
-    subjects = problem.study.design.shape[1]
-    return max(0.1, 0.005 * math.sqrt(subjects)) if isinstance(rule, Quasi) else max(0.01, 1e-6 * subjects)
+    weights = problem.weights
+    return (
+        max(0.1, 0.005 * math.sqrt(weights @ weights)) if isinstance(rule, Quasi) else max(0.01, 1e-6 * weights.sum())
+    )
 
 
 def first_rule(problem: Problem, values: Values) -> Rule:
@@ -120,19 +133,25 @@ def coarsest(problem: Problem) -> OwnRule:
     return _finer_own(problem, Quadrature(1)) or Quadrature(1)
 
 
+def finer_for_one(problem: Problem, coarser: OwnRule) -> OwnRule | None:
+    """With a limit on one subject's work, and none on the study's."""
+    return next((rule for rule in _rungs(coarser) if evaluations(rule, problem.structure) <= MOST_NODES), None)
+
+
 def _finer_own(problem: Problem, coarser: OwnRule) -> OwnRule | None:
-    options: Iterable[OwnRule] = [Quasi(4 * coarser.nodes)]
-    if isinstance(coarser, Quadrature):
-        rung = next((n for n in _LADDER if n > coarser.nodes), 0)
-        options = map(Quadrature, range(rung, math.ceil(max(coarser.nodes + 2, 1.3 * coarser.nodes)) - 1, -1))
-    return next((rule for rule in options if _fits(problem, rule) and work(problem, rule) <= _MOST_WORK), None)
+    return next((rule for rule in _rungs(coarser) if _fits(problem, rule) and work(problem, rule) <= _MOST_WORK), None)
+
+
+def _rungs(coarser: OwnRule) -> Iterable[OwnRule]:
+    """The next, and then lesser ones that are still clearly finer."""
+    if not isinstance(coarser, Quadrature):
+        return [replace(coarser, nodes=4 * coarser.nodes)]
+    rung = next((n for n in _LADDER if n > coarser.nodes), 0)
+    return map(Quadrature, range(rung, math.ceil(max(coarser.nodes + 2, 1.3 * coarser.nodes)) - 1, -1))
 
 
 def _fits(problem: Problem, rule: OwnRule) -> bool:
-    return (
-        max(rule.size(len(problem.structure.random)), Quadrature.size(*visit_rule(rule, problem.structure)))
-        <= MOST_NODES
-    )
+    return max(rule.size(len(problem.structure.random)), visit_nodes(rule, problem.structure)) <= MOST_NODES
 
 
 def pass_cost(problem: Problem, rule: Rule) -> float:

@@ -17,7 +17,7 @@ from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, evaluations, padded_rule, solutions
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Floats
+from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.compiled import program
 
 _adaptive, _on_grid = program(integrate_adaptively), program(integrate_on_grid)
@@ -61,6 +61,10 @@ class Marginal:
         pairs = zip(self.parts, self.layout.subjects, strict=True)
         return float(sum(getattr(part, name)[: len(subjects)].sum() for part, subjects in pairs))
 
+    def only(self, subjects: Bools) -> "Marginal":
+        layout, parts = self.layout.packed(subjects, self.parts)
+        return Marginal(self.values, self.rule, layout, parts)
+
     def of_blocks(self, chosen: list[int]) -> "Marginal":
         layout = Layout(*([each[k] for k in chosen] for each in vars(self.layout).values()))
         return Marginal(self.values, self.rule, layout, [self.parts[k] for k in chosen])
@@ -73,11 +77,11 @@ def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal 
     return _on_shared_nodes(_on_grid, problem, values, rule)
 
 
-def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None, passes: int = 1) -> Marginal:
-    """`passes` is how many such calls there will be."""
-    if isinstance(rule, Grid):
+def marginal(problem: Problem, values: Values, rule: Rule, near: Marginal | None = None, passes: float = 1) -> Marginal:
+    """`passes` is how many such calls there will be. With 0, no program is compiled that a fit has not."""
+    if isinstance(rule, Grid) and passes:
         return _on_shared_nodes(_grid_value, problem, values, rule)[0]
-    if passes * work(problem, rule) > _WORTH_A_PROGRAM:
+    if not isinstance(rule, Grid) and passes * work(problem, rule) > _WORTH_A_PROGRAM:
         return _adaptively(_adaptive_value, problem, values, rule, near)[0]
     return differentiated(problem, values, rule, near)[0]
 
@@ -112,7 +116,9 @@ def _adaptively(
         starts = [np.zeros((effects + occasions * visits, subjects)) for visits, subjects in shapes]
     on_block = partial(integrate, problem.structure, values, padded_rule(rule, problem.structure))
     turns = [
-        _turns(effects, block.times.shape[1], int(subjects[0])) if isinstance(rule, Quasi) else None
+        _turns(effects, block.times.shape[1], int(subjects[0]) if rule.turned else None)
+        if isinstance(rule, Quasi)
+        else None
         for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
     ]
     totals, parts = reduce_blocks(on_block, layout.blocks, starts, turns)
@@ -123,7 +129,8 @@ def finite(problem: Problem, result: Marginal, where: str) -> Marginal:
     """The result, or an error that names the subjects for whom it failed."""
     if np.isfinite(result.loglik):
         return result
-    failed = np.flatnonzero((result.by_subject("lost") == 1) | ~np.isfinite(result.by_subject("loglik")))
+    wrong = [(part.lost == 1) | ~np.isfinite(part.loglik) for part in result.parts]
+    failed = np.flatnonzero(result.layout.by_subject(wrong, np.zeros(len(problem.weights))))
     stiff = " If the ODE has very fast rates, pass stiff=True." * bool(problem.study.mesh)
     raise ModelError(
         f"The likelihood cannot be computed {where} for {counted(len(failed), 'subject')} (first: "

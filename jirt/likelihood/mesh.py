@@ -56,7 +56,7 @@ def step_error(problem: Problem, result: Marginal) -> float:
         changes.append(
             layout.by_subject(reduce_blocks(change, layout.blocks, layout.subjects, layout.rows, result.parts)[1])
         )
-    mean = np.mean(changes, 0)
+    mean = np.mean(changes, 0) * problem.weights
     # Errors that cancel in the total still move estimates, by about their root sum of squares in standard errors.
     return float(np.nan_to_num(max(abs(mean.sum()), np.sqrt((mean**2).sum())), nan=np.inf, posinf=np.inf))
 

@@ -39,7 +39,9 @@ def _balanced(directions: Floats) -> Floats:
     return directions
 
 
-def random_turns(effects: int, subjects: int, seed: int) -> Floats:
-    """[effect, effect, subject]: orthogonal matrices."""
+def random_turns(effects: int, subjects: int, seed: int | None) -> Floats:
+    """[effect, effect, subject]: orthogonal matrices, which without a seed turn nothing."""
+    if seed is None:
+        return np.repeat(np.eye(effects)[..., None], subjects, 2)
     turns, upper = np.linalg.qr(np.random.default_rng(seed).normal(size=(subjects, effects, effects)))
     return np.ascontiguousarray((turns * np.sign(upper.diagonal(0, 1, 2))[:, None]).T)

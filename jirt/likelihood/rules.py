@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class Quasi:
     """So many quasi-Monte Carlo nodes in all, in each subject's own frame."""
 
     nodes: int
+    turned: bool = True  # at random for each subject, so that their errors do not add up
 
     def __str__(self) -> str:
         return f"adaptive quasi-Monte Carlo, {self.nodes:,} nodes a subject"
@@ -61,7 +62,24 @@ class Quasi:
         return spherical_rule(self.nodes, effects)
 
 
-OwnRule = Quadrature | Quasi
+@dataclass(frozen=True)
+class Peak:
+    """A node on either side of the mode along each axis, so close that the moments give the mode and, once the SDs are
+    divided by `width`, its errors by the delta method.
+    """
+
+    nodes: int
+    width: ClassVar[float] = 1e-3
+
+    def size(self, effects: int) -> int:
+        return self.nodes
+
+    def standard(self, effects: int) -> tuple[Floats, Floats]:
+        axes = self.width * np.sqrt(effects) * np.eye(effects)
+        return np.vstack([axes, -axes]), np.full(2 * effects, 0.5 / effects)
+
+
+OwnRule = Quadrature | Quasi | Peak
 
 
 class Nodes(NamedTuple):
@@ -75,17 +93,22 @@ class Nodes(NamedTuple):
     visits: "Nodes | None" = None  # for the effects of each visit, if there are any
 
 
-def visit_rule(rule: OwnRule, structure: Structure) -> tuple[Quadrature, int]:
+def visit_rule(rule: OwnRule, structure: Structure) -> tuple[OwnRule, int]:
     """The rule that goes with this one at each visit, and its number of effects."""
-    own = rule if isinstance(rule, Quadrature) else Quadrature(rule.nodes.bit_length() - 5)
-    return own, min(len(structure.occasions), 1) if structure.is_apart else len(structure.occasions)
+    effects = min(len(structure.occasions), 1) if structure.is_apart else len(structure.occasions)
+    if isinstance(rule, Quasi):
+        return Quadrature(rule.nodes.bit_length() - 5), effects
+    return Peak(2 * effects) if isinstance(rule, Peak) else rule, effects
+
+
+def visit_nodes(rule: OwnRule, structure: Structure) -> int:
+    own, effects = visit_rule(rule, structure)
+    return own.size(effects) if effects else 1
 
 
 def evaluations(rule: OwnRule, structure: Structure) -> int:
     """Of each answer's probability, in one pass."""
-    return rule.size(len(structure.random)) * (
-        Quadrature.size(*visit_rule(rule, structure)) if structure.occasions else 1
-    )
+    return rule.size(len(structure.random)) * visit_nodes(rule, structure)
 
 
 def solutions(rule: OwnRule, structure: Structure) -> int:
@@ -105,7 +128,7 @@ def _padded(rule: OwnRule, effects: int) -> Nodes:
     padding = MOST_NODES - len(points)
     # A curved trajectory can flatten the density at its mode. Laplace's method is defined by that curvature, but
     # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
-    least_pivot = np.float64(-np.inf if rule.nodes == 1 else 0.5)
+    least_pivot = np.float64(-np.inf if rule.nodes == 1 or isinstance(rule, Peak) else 0.5)
     arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
     return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
 

@@ -39,7 +39,7 @@ def check_categories(data: Data, item: int, family: Family, levels: Levels) -> N
     support = family.support
     assert isinstance(support, Categories)
     name, many = data.items[item], len(levels)
-    if many > Categories().most or (many >= 20 and data.item_counts(item).max() == 1 and many == _answers(data, item)):
+    if many > Categories().most or (many >= 20 and _is_like_an_id(data, item)):
         raise DataError(
             f'Item "{name}" has {many:,} different values ({listing(levels, 3)}; see {_first(data, item)}), so it '
             f"looks like an id or a measurement. If it is no item, name it in id= or exclude=, or choose the items "
@@ -54,6 +54,13 @@ def check_categories(data: Data, item: int, family: Family, levels: Levels) -> N
             f'Item "{name}" has {many} categories ({listing(levels)}{where}), but {type(family).__name__}() takes '
             f"two. Give it {_suited(levels)}, or pass stray codes in missing=."
         )
+
+
+def _is_like_an_id(data: Data, item: int) -> bool:
+    """If no value repeats, or each fills one run of rows."""
+    codes = data.codes[item][data.codes[item] != MISSING]
+    runs = 1 + np.count_nonzero(np.diff(codes))
+    return data.items[item] not in data.declared and runs == len(data.levels[item])
 
 
 def check_numbers(data: Data, item: int, family: Family) -> None:

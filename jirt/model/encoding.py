@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,37 +10,46 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.blocks import Study
-from jirt.data.coding import MISSING, code_type, recode, tally
+from jirt.data.coding import MISSING, UNSEEN, code_type, recode, refuse_unknown
 from jirt.data.covariates import Design, Facts, factor_levels, learn_design, spelt, visit_covariates
+from jirt.data.names import row_name
 from jirt.data.schedule import Schedule, schedule
-from jirt.data.source import assigned, row_name
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
-from jirt.items.support import Categories, is_measured
+from jirt.items.support import Categories
 from jirt.latent.traits import Traits
-from jirt.model.answers import check_categories, check_numbers, measured, own_levels, scale
-from jirt.model.categories import LOCATION_KINDS, Levels, is_uneven, merged, named_pairs
+from jirt.model.answers import check_numbers, measured
+from jirt.model.categories import Levels
 from jirt.model.given import Given
+from jirt.model.kept_items import Kept, item_families, kept_items
 from jirt.model.loadings import loaded_traits, specific_traits
 from jirt.model.model import Model
 from jirt.model.structure import Group, Run, Structure
 from jirt.numerics.arrays import Floats
 
 
+class Learnt(NamedTuple):
+    """All that an encoding takes from a table. With the model, it makes the encoding again."""
+
+    items: Mapping[str, Kept]  # in the table's order
+    told: list[list[Any]]  # the answers to the trajectories' questions
+    designs: Mapping[str, Design]  # by formula
+    factors: Mapping[str, list[str]]  # the levels of those that the course reads
+    notes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Encoding:
     structure: Structure
     latent: Traits
-    traits: tuple[str, ...]  # empty for the one trait of a model without loadings
     items: tuple[str, ...]  # by group, then by the traits that they load on
     families: tuple[Family, ...]
     levels: tuple[Levels, ...]  # empty for a measurement
     scales: Floats  # [centre or unit, item]
     table_order: tuple[int, ...]  # the items as the table lists them
     designs: tuple[Design, ...]  # for each parameter of the trajectory
-    notes: tuple[str, ...]
-    factors: Mapping[str, list[str]]  # the levels of those that the course reads
+    learnt: Learnt
 
     def study(self, data: Data) -> Study:
         """Items that the table lacks count as not answered."""
@@ -60,15 +70,17 @@ class Encoding:
                     row[:], values = measured(data, j, family)
                     measurements.append(values)
                 elif j is not None:
-                    remedy = "The model has no parameter for it: correct it, or pass it in missing=."
-                    same = data.levels[j] == levels
-                    row[:] = data.codes[j] if same else recode(item, data.codes[j], data.levels[j], levels, remedy)
+                    refuse_unknown(item, data.codes[j], data.levels[j], levels, partial(data.row_of, j), UNSEEN)
+                    row[:] = (
+                        data.codes[j] if data.levels[j] == levels else recode(data.codes[j], data.levels[j], levels)
+                    )
         ones = np.ones((1, data.n_subjects))
-        design = np.concatenate([part for design in self.designs for part in (ones, design.matrix(data))])
+        matrices = {formula: design.matrix(data) for formula, design in self.learnt.designs.items()}
+        design = np.concatenate([part for one in self.latent.parameters for part in (ones, matrices[one.formula])])
         numbers = np.reshape(measurements, (-1, len(data.subject)))
         covariates = visit_covariates(self.structure.path.covariates, data)
         self._check_values(data)
-        return Study(answers, numbers, data.subject, data.times, covariates, design, self._events(data))
+        return Study(answers, numbers, data.subject, data.times, covariates, design, data.weights, self._events(data))
 
     def _check_values(self, data: Data) -> None:
         for name in (name for trajectory in self.latent.trajectories for name in trajectory.needs.positive):
@@ -80,7 +92,9 @@ class Encoding:
         allowed: list[Any] = [
             (data.time, pd.Series(data.times), one.needs.times) for one in self.latent.trajectories if one.needs.times
         ]
-        for column, values, known in allowed + [(name, spelt(name, data), own) for name, own in self.factors.items()]:
+        for column, values, known in allowed + [
+            (name, spelt(name, data), own) for name, own in self.learnt.factors.items()
+        ]:
             if len(unseen := values[~values.isin(known)].unique()):
                 raise DataError(
                     f'"{column}" has the value {listing(unseen)}, but the model knows only {listing(known, 12)}.'
@@ -104,28 +118,20 @@ class Encoding:
 
 
 class _Item(NamedTuple):
-    place: int  # in the table
+    name: str
     family: Family
     levels: Levels
-    scale: tuple[float, float] = (0.0, 1.0)
-    traits: tuple[int, ...] = (0,)
+    traits: tuple[int, ...]
 
 
 def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, ...] = ()) -> Encoding:
     """The categories and factor levels that `params` or the model's fixed values name count even if nobody has them.
     So do all declared categories of items whose locations, by kind or by role, are `covered` by priors.
     """
-    kept, notes = _usable_items(model, data, params, covered)
-    traits, names = model.traits.met(Facts(data), [*model.fixed, *params]), [data.items[item.place] for item in kept]
-    if model.loadings is not None:
-        if clash := set(traits.names) & {*data.id, data.time}:
-            raise ModelError(f'The trait "{clash.pop()}" has the name of an id or time column. Rename the trait.')
-        loads = loaded_traits(model.loadings, data.items, names)
-        kept = [
-            item._replace(family=item.family.crossed() if len(own) > 1 else item.family, traits=own)
-            for item, own in zip(kept, loads, strict=True)
-        ]
-    groups, kept = _grouped(kept, traits.path.size)
+    kept, notes = kept_items(model, data, params, covered)
+    traits = model.traits.met(facts := Facts(data), [*model.fixed, *params])
+    if clash := set(traits.names) & {*data.id, data.time}:
+        raise ModelError(f'The trait "{clash.pop()}" has the name of an id or time column. Rename the trait.')
     # Labels with a parameter's name in one word, since a trait's name may hold dots.
     effects = [
         f"_{label[len(name) :]}"
@@ -133,9 +139,22 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
         for name in traits.path.names
         if label.startswith(f"{name}.")
     ]
-    by_formula = {one: learn_design(one, data, effects) for one in dict.fromkeys(p.formula for p in traits.parameters)}
-    designs = tuple(by_formula[parameter.formula] for parameter in traits.parameters)
-    specifics = specific_traits({item.traits for item in kept}, traits.path.size)
+    designs = {one: learn_design(one, data, effects) for one in dict.fromkeys(p.formula for p in traits.parameters)}
+    factors = factor_levels(traits.path.covariates, data, is_fitted=not (params or model.fixed))
+    return assembled(model, data.items, traits, Learnt(kept, facts.told, designs, factors, (*data.notes, *notes)))
+
+
+def assembled(model: Model, every: tuple[str, ...], traits: Traits, learnt: Learnt) -> Encoding:
+    """`every` item is that of the table, and the `traits` have met it."""
+    names, chosen = list(learnt.items), dict(zip(every, item_families(model, every), strict=True))
+    loads = [(0,)] * len(names) if model.loadings is None else loaded_traits(model.loadings, every, names)
+    members = [
+        _Item(name, chosen[name].crossed() if len(own) > 1 else chosen[name], learnt.items[name].levels, own)
+        for name, own in zip(names, loads, strict=True)
+    ]
+    groups, members = _grouped(members, traits.path.size)
+    designs = tuple(learnt.designs[parameter.formula] for parameter in traits.parameters)
+    specifics = specific_traits(set(loads), traits.path.size)
     structure = Structure(
         groups,
         traits.path,
@@ -147,67 +166,11 @@ def learn_encoding(model: Model, data: Data, params: Given, covered: tuple[str, 
         specifics,
         traits.occasions,
     )
-    places, families, levels, scales, _ = zip(*kept, strict=True)
-    items, order = tuple(data.items[j] for j in places), tuple(np.argsort(places).tolist())
-    odd = {own for own in set(levels) if is_uneven(own)}
-    if uneven := [f"{item} ({listing(own, 8)})" for item, own in zip(items, levels, strict=True) if own in odd]:
-        notes += (f"Unevenly spaced codes were each taken as a category: {listing(uneven, 4)}.",)
-    factors = factor_levels(traits.path.covariates, data, is_fitted=not (params or model.fixed))
+    items, families, levels, _ = zip(*members, strict=True)
+    places, scales = {item: j for j, item in enumerate(items)}, np.array([learnt.items[item][1:] for item in items]).T
     return Encoding(
-        structure, traits, traits.names, items, families, levels, np.array(scales).T, order, designs, notes, factors
+        structure, traits, items, families, levels, scales, tuple(map(places.__getitem__, names)), designs, learnt
     )
-
-
-def _usable_items(
-    model: Model, data: Data, params: Given, covered: tuple[str, ...]
-) -> tuple[list[_Item], tuple[str, ...]]:
-    """And notes on what is left out."""
-    given, calibrated = [*model.fixed, *params], {**model.fixed.levels, **params.levels}
-    named, names_all = named_pairs(given, data.items), any(kind in given for kind in LOCATION_KINDS)
-    families = item_families(model, data.items)
-    facts = {id(one): (one.support, _is_covered(one, covered)) for one in {id(f): f for f in families}.values()}
-    counts = tally(data.codes, min(max([1, *map(len, data.levels)]), Categories().most)).tolist()
-    kept, empty, constant, unseen = list[_Item](), list[str](), list[str](), list[str]()
-    for j, (item, declared, family) in enumerate(zip(data.items, data.levels, families, strict=True)):
-        support, keep_unseen = facts[id(family)]
-        seen, own = declared, counts[j][: len(declared)] if len(declared) <= len(counts[j]) else data.item_counts(j)
-        if 0 in own:
-            seen = tuple(level for level, count in zip(declared, own, strict=True) if count)
-        levels = declared if keep_unseen and seen else seen
-        if not isinstance(support, Categories):
-            centre, unit = scale(data, j, family) if is_measured(support) else (0.0, 1.0)
-            levels = levels if unit else levels[:1]
-            if len(levels) > 1 or item in named or (names_all and seen):
-                own_range = own_levels(data, j, family, calibrated.get(item, ()))
-                kept.append(_Item(j, family, own_range, (centre, unit or 1.0)))
-                continue
-        elif (item in named and not (keep_unseen and len(levels) > len(seen))) or (names_all and len(levels) == 1):
-            levels = calibrated.get(item) or merged(item, seen, declared, named.get(item, []))
-        if len(levels) < 2:
-            (constant if levels else empty).append(item)
-            continue
-        if len(levels) > 2:
-            check_categories(data, j, family, levels)
-        if len(levels) < len(declared):
-            unseen += [f"{level} in {item}" for level in declared if level not in levels]
-        kept.append(_Item(j, family, levels))
-    if not kept:
-        raise DataError(
-            f"No item has two different answers ({listing(data.items) or 'no items'}). Check items= and where=."
-        )
-    reasons = [
-        (empty, "item", "with no answers"),
-        (constant, "item", "that everyone answered alike"),
-        (unseen, "level", "that nobody chose"),
-    ]
-    return kept, tuple(
-        f"Left out {counted(len(names), noun)} {why}: {listing(names)}." for names, noun, why in reasons if names
-    )
-
-
-def _is_covered(family: Family, covered: tuple[str, ...]) -> bool:
-    kind, declared = next(iter(family.kinds.items()))
-    return kind in covered or declared.role in covered
 
 
 def _grouped(items: list[_Item], dimensions: int) -> tuple[tuple[Group, ...], list[_Item]]:
@@ -228,12 +191,3 @@ def _grouped(items: list[_Item], dimensions: int) -> tuple[tuple[Group, ...], li
         groups.append(Group(family, tuple(runs), width, len(widest), dimensions, measurements))
         measurements += len(members) * (not widest)
     return tuple(groups), ordered
-
-
-def item_families(model: Model, items: tuple[str, ...]) -> list[Family]:
-    if not isinstance(model.items, Mapping):
-        return [model.items] * len(items)
-    chosen = assigned(model.items, items, "the model's items")
-    if absent := [item for item in items if item not in chosen]:
-        raise ModelError(f'The model gives no family for {listing(absent)}. Add "*": jirt.Graded() as its last entry.')
-    return [chosen[item] for item in items]

@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 from jirt.data.coding import Level
 from jirt.errors import ModelError
+from jirt.items.family import Family
 
 _CODING = "jirt categories"
 
@@ -15,10 +17,10 @@ _CODING = "jirt categories"
 class Given(Mapping[str, float]):
     """Finite numbers by label, from a dict or a pandas Series.
 
-    A fit's Series also brings its items' categories, which a label such as `b[q1]` does not spell out.
+    A fit's Series also brings its items' categories and curves, which a label such as `b[q1]` does not spell out.
     """
 
-    def __init__(self, values: Any, role: str) -> None:
+    def __init__(self, values: Any, role: str, attrs: Mapping[str, str] | None = None) -> None:
         if values is not None and not hasattr(values, "items"):
             raise ModelError(
                 f'{role} must map labels to values, as {{"baseline.sd": 1}} and fit.params do. '
@@ -30,10 +32,28 @@ class Given(Mapping[str, float]):
             if not (is_number and math.isfinite(value)):
                 raise ModelError(f'{role} gives "{label}" the value {value!r}. It must be one finite number.')
             self._values[str(label)] = float(value)
-        coding = (
-            values.levels if isinstance(values, Given) else json.loads(getattr(values, "attrs", {}).get(_CODING, "{}"))
-        )
-        self.levels: dict[str, tuple[Level, ...]] = {item: tuple(levels) for item, levels in coding.items()}
+        self.attrs: dict[str, str] = {_CODING: (attrs or getattr(values, "attrs", {})).get(_CODING, "{}")}
+        coding = json.loads(self.attrs[_CODING])
+        self.levels: dict[str, tuple[Level, ...]] = {item: tuple(levels) for item, (levels, _) in coding.items()}
+        self.curves: dict[str, str] = {item: curve for item, (_, curve) in coding.items()}
+
+    @cached_property
+    def items_named(self) -> dict[str, list[str]]:
+        """The labels of each of the fit's items that has any here."""
+        found: dict[str, list[str]] = {}
+        for label in self._values if self.levels else ():
+            kind, _, inside = label[:-1].partition("[")
+            while inside and inside not in self.levels:
+                inside = inside.rpartition(",")[0]
+            if inside and kind.isidentifier() and kind != "corr":
+                found.setdefault(inside, []).append(label)
+        return found
+
+    def for_items(self, items: Collection[str]) -> Mapping[str, float]:
+        """Without the labels of a fit's other items, so that a calibration serves a short form."""
+        known = set(items)
+        unused = {label for item, labels in self.items_named.items() if item not in known for label in labels}
+        return {label: value for label, value in self._values.items() if label not in unused}
 
     def __getitem__(self, label: str) -> float:
         return self._values[label]
@@ -48,6 +68,7 @@ class Given(Mapping[str, float]):
         return repr(self._values)
 
 
-def coding_attrs(items: Sequence[str], levels: Sequence[Sequence[Level]]) -> dict[Any, Any]:
+def coding_attrs(items: Sequence[str], levels: Sequence[Sequence[Level]], families: Sequence[Family]) -> dict[Any, Any]:
     """As text, since pandas copies a Series' attributes at every operation."""
-    return {_CODING: json.dumps(dict(zip(items, levels, strict=True)))}
+    coding = {item: (own, one.curve(len(own))) for item, own, one in zip(items, levels, families, strict=True)}
+    return {_CODING: json.dumps(coding)}

@@ -2,7 +2,7 @@
 
 A vector lists each item's row (a slope for each trait, then the family's parameters, padded to one width), then the
 trajectory's coefficients, SDs, correlations, SDs from visit to visit, and networks' values.
- NaN marks a value that is not given.
+NaN marks a value that is not given.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +24,11 @@ _SLOPE = ItemParameter(role="slope")
 class Labels:
     def __init__(self, encoding: Encoding) -> None:
         self.structure = structure = encoding.structure
-        self.items, self.traits, self._table_order = encoding.items, encoding.traits, np.array(encoding.table_order)
+        self.items, self.traits, self._table_order = (
+            encoding.items,
+            encoding.latent.names,
+            np.array(encoding.table_order),
+        )
         self.dimensions, self.tail = structure.dimensions, structure.tail
         self.width = self.dimensions + max(group.width for group in structure.groups)
         self.levels, self.families, (self.centres, self.units) = encoding.levels, encoding.families, encoding.scales

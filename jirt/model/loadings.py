@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from jirt.data.source import Names, as_list, matching
+from jirt.data.names import Names, as_list, matching
 from jirt.errors import ModelError, listing, whole_number
 
 _EXAMPLE = '{"motor": "M*", "mood": ["q1", "q2"]}'

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from jirt.data.source import Names
+from jirt.data.names import Names
 from jirt.errors import ModelError, one_of
 from jirt.items.custom import CustomFamily
 from jirt.items.family import Family

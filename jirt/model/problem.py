@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Problem:
     rotation: Floats | None = None  # by slot, the slopes that pin an explored model's rotation
     trained: Networks | None = None  # in place of the networks' first values
     step_tolerance: float = 0.0  # for which the study's mesh was made
+    middle: Floats | None = None  # in place of the study's mean covariates
     _layouts: dict[bool, Layout] = field(default_factory=dict)
 
     @property
@@ -48,9 +50,24 @@ class Problem:
         return self.encoding.structure
 
     @cached_property
-    def counts(self) -> Ints:
-        """[item, category]"""
-        return tally(self.study.answers, max(group.categories or SIZE_GROUPS for group in self.structure.groups))
+    def weights(self) -> Floats:
+        return np.ones(self.study.design.shape[1]) if self.study.weights is None else self.study.weights
+
+    @cached_property
+    def counts(self) -> AnyArray:
+        """[item, category], with any weights."""
+        categories = max(group.categories or SIZE_GROUPS for group in self.structure.groups)
+        weights = None if self.study.weights is None else self.weights[self.study.subject]
+        return tally(self.study.answers, categories, weights)
+
+    @property
+    def n_subjects(self) -> int:
+        """With answers, and each as often as their weight says."""
+        return round(float(self.weights @ (self.answers_by_subject > 0)))
+
+    @property
+    def n_answers(self) -> int:
+        return round(float(self.counts.sum()))
 
     @cached_property
     def _answers_by_visit(self) -> Ints:
@@ -72,7 +89,7 @@ class Problem:
 
     @cached_property
     def mean_design(self) -> Floats:
-        return self.study.design.mean(1)
+        return self.study.design.mean(1) if self.middle is None else self.middle
 
     @cached_property
     def answers_by_subject(self) -> AnyArray:
@@ -99,7 +116,7 @@ class Problem:
         return replace(self, _layouts={False: lay_out(self.study, 0, max(subjects, 8))})
 
     @cached_property
-    def patterns(self) -> tuple[Layout, Ints]:
+    def patterns(self) -> tuple[Layout, Floats]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
         study, counts = distinct(self.study)
         return lay_out(study, _GRID_CELLS), counts
@@ -118,6 +135,9 @@ class Problem:
         """The same coding and labels, on another table."""
         return replace(self, data=data, study=self.encoding.study(data), step_tolerance=0.0, _layouts={})
 
+    def with_study(self, **changes: Any) -> "Problem":
+        return replace(self, study=self.study._replace(**changes), _layouts={})
+
     @cached_property
     def fixed(self) -> Floats:
         """By slot, what the families and the model's `fixed` hold."""
@@ -125,7 +145,7 @@ class Problem:
         for group in self.structure.groups:
             if group.family.fixed_slope is not None:
                 group.slopes(labels.item_rows(built_in))[group.loads] = group.family.fixed_slope
-        fixed = labels.vector(self.model.fixed, "fixed", ~np.isnan(built_in))
+        fixed = labels.vector(self.model.fixed.for_items(self.data.items), "fixed", ~np.isnan(built_in))
         standardise_inner(labels, fixed)
         for slot, pair in zip(labels.correlations, labels.pairs, strict=True):
             if (fixed[labels.sds[list(pair)]] == 0).any() and np.isnan(fixed[slot]):
@@ -266,6 +286,11 @@ def checked_values(space: Space, x: Floats, role: str) -> Values:
 
 def values_of(labels: Labels, labelled: Floats) -> Values:
     return checked_values(Space(labels, labelled), np.zeros(len(labelled) + labels.tail), "params")
+
+
+def pinned_values(labels: Labels, labelled: Floats) -> Values:
+    """The same, but with NaN in place of an error."""
+    return Space(labels, labelled).values(np.zeros(len(labelled) + labels.tail))
 
 
 def join(model: Model, data: Data, params: Given | None = None, *, weak: bool = False) -> Problem:

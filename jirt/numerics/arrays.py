@@ -17,3 +17,8 @@ def round_up(size: int, least: int = 1) -> int:
     units = -(-size // least)
     step = 1 << max(units.bit_length() - 3, 0)
     return least * step * -(-units // step)
+
+
+def cubic_weights(t: AnyArray) -> list[AnyArray]:
+    """Of four evenly spaced values, for a point that is the share `t` of the way from the second to the third."""
+    return [-t * (t - 1) * (t - 2) / 6, (t * t - 1) * (t - 2) / 2, -t * (t + 1) * (t - 2) / 2, t * (t * t - 1) / 6]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from jirt.errors import counted, listing
 from jirt.numerics.arrays import Floats
-from jirt.present.words import rounded_up
+from jirt.present.words import data_notes, rounded_up
 from jirt.sampling.chains import DEEPEST
 from jirt.sampling.run import Sample
 
@@ -85,4 +85,4 @@ def cautions(sample: Sample, slopes: Floats) -> list[str]:
             f"The slopes of {listing(labels.items[j] for j in unsure)} may be 0, so the means and SDs of their b, "
             "which is -intercept / a, say nothing. Read their quantiles, or the intercept form."
         )
-    return [*said, *sample.mode.notes, *sample.mode.point.objective.problem.encoding.notes]
+    return [*said, *sample.mode.notes, *data_notes(sample.mode.point.objective.problem)]

@@ -1,9 +1,6 @@
-"""Estimates laid out for reading, and tables written for spreadsheets."""
+"""Estimates laid out for reading."""
 
 import math
-import os
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,18 +78,3 @@ def _decimals(estimate: float, se: float) -> int:
     """Enough for three digits of the standard error."""
     size = se if 0 < se < math.inf else abs(estimate) if 0 < abs(estimate) < math.inf else 1
     return min(max(2 - math.floor(math.log10(size)), 3 if size < 100 else 0), 9)
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-    table = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(inert))
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        table.rename(columns=inert).to_csv(unfinished, index=False)
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)

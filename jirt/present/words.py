@@ -23,13 +23,17 @@ from jirt.numerics.arrays import Bools, Floats
 
 
 def sizes(problem: Problem) -> str:
-    visits = [(len(problem.data.subject), "visit")] * (problem.data.time is not None)
+    visits = [(round(problem.weights[problem.study.subject].sum()), "visit")] * (problem.data.time is not None)
     parts: list[Any] = [
-        (np.count_nonzero(problem.answers_by_subject), "subject"),
+        (problem.n_subjects, "subject"),
         *visits,
-        (problem.counts.sum(), "answer"),
+        (problem.n_answers, "answer"),
     ]
     said, dosing = ", ".join(counted(*part) for part in parts), problem.data.dosing
+    if problem.data.is_sampled:
+        said += ", with sampling weights scaled to a mean of 1"
+    elif problem.data.weights is not None:
+        said += f", from {counted(len(problem.weights), 'weight')} taken as counts"
     if problem.study.events is None or isinstance(dosing, str):
         return said
     if dosing is None:
@@ -222,7 +226,15 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
             said.append(f"On a bound, so without an interval: {listing(at_edge)}. {advice}")
         unexplained[slots] = False
     said += directions(problem, space, estimates)
-    return [*said, *estimate.notes, *problem.encoding.notes]
+    return [*said, *estimate.notes, *data_notes(problem)]
+
+
+def data_notes(problem: Problem) -> list[str]:
+    silent = np.flatnonzero(problem.answers_by_subject == 0)
+    return [*problem.encoding.learnt.notes] + [
+        f"{counted(len(silent), 'subject')} gave no answer, and so {'get' if silent[1:].size else 'gets'} the "
+        "population's mean and SD as a score."
+    ] * bool(len(silent))
 
 
 def directions(problem: Problem, space: Space, estimates: Floats) -> list[str]:

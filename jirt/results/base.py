@@ -1,20 +1,25 @@
 """What every result offers, whether it holds one set of parameters or many."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
 from jirt.analysis.predict import Request
-from jirt.data.source import matching
-from jirt.data.table import Data
-from jirt.errors import ModelError, listing, one_of
+from jirt.analysis.scores import with_new_data
+from jirt.data.again import read_like
+from jirt.data.names import matching
+from jirt.data.table import Data, require_subjects
+from jirt.errors import ModelError, listing, one_of, true_or_false
 from jirt.items.family import Form
-from jirt.model.categories import is_falling
+from jirt.model.categories import Levels, is_falling
 from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
@@ -25,7 +30,12 @@ from jirt.present.course_plots import Courses
 from jirt.present.curve_plots import Curves
 from jirt.present.page import Page
 from jirt.results.predictions import predicted
+from jirt.storage import archive
+from jirt.storage.outline import outline_record
+from jirt.storage.problems import by_slot, problem_record
+from jirt.version import __version__
 
+Kept = dict[str, Any]
 Items = str | Sequence[str] | None
 _MOST_CATEGORIES = 15  # that are worth a curve each
 Derivation = Callable[["pd.Series[float]"], Any]
@@ -39,10 +49,17 @@ class Result(ABC):
 
     def __init__(self, problem: Problem, space: Space, prior: Prior | None) -> None:
         self._problem, self._labels, self._space, self._prior = problem, problem.labels, space, prior
-        self.model, self.data = problem.model, problem.data
-        self.n_parameters: int = int(space.estimated.sum())
-        self.n_subjects: int = int(np.count_nonzero(problem.answers_by_subject))
-        self.n_answers: int = int(problem.counts.sum())
+        self.model, self._estimated = problem.model, space.estimated
+        self.n_subjects: int = problem.n_subjects
+        self.n_answers: int = problem.n_answers
+
+    @property
+    def data(self) -> Data:
+        return self._own_problem.data
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self._estimated.sum())
 
     @property
     @abstractmethod
@@ -64,6 +81,17 @@ class Result(ABC):
     @property
     def item_params(self) -> "pd.Series[float]":
         return self.params[self._labels.every < self._labels.edge]
+
+    def read(self, source: Any, **options: Any) -> Data:
+        """Another table, read as this result's own was and with its categories. `options` are those of `jirt.read`."""
+        return read_like(source, self._problem.data, self._levels, options)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
+        """Write one file for `jirt.load`. It holds no subject's rows unless `data` is true."""
+        true_or_false("data", data)
+        result, kind = self._kept(), type(self).__name__
+        record = problem_record(self._own_problem if data else self._problem, result, data)
+        archive.write(Path(path).expanduser(), {"jirt": __version__, "kind": kind, **record, "result": result})
 
     def icc(
         self,
@@ -120,7 +148,7 @@ class Result(ABC):
         scale: Literal["trait", "item", "total"] = "trait",
         items: Items = None,
         by: str | Sequence[str] | None = None,
-        data: Data | None = None,
+        data: Any = None,
         doses: Any = None,
         interval: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
@@ -144,6 +172,7 @@ class Result(ABC):
             raise ModelError('items= needs scale="item" or scale="total".')
         is_observed = one_of("interval", interval, "confidence", "prediction") == "prediction"
         request = Request(kind, scale, self._chosen_items(items), is_observed, tails(level))
+        data = data if data is None or isinstance(data, Data) else self.read(data)
         return predicted(self._problem, self._beliefs, request, design, data, by, doses)
 
     def __repr__(self) -> str:
@@ -165,7 +194,7 @@ class Result(ABC):
             known = f"The traits are {listing(labels.traits, 12)}." if labels.traits else "Leave it out for one trait."
             raise ModelError(f"along={along!r} is not a trait. {known}")
         true = None if truth is None else problem.values_at(Given(truth, "truth"), "truth")
-        means, sds = trait_moments(problem, self._typical)
+        means, sds = self._trait_moments
         for trait in range(len(means)) if along is None else [labels.traits.index(along)]:
             own = means[trait] + sds[trait] * np.linspace(-4, 4, 81) if traits is None else _points(traits)
             cut = Cut(trait, np.where(np.arange(len(means))[:, None] == trait, own, means[:, None]))
@@ -182,10 +211,68 @@ class Result(ABC):
     def _typical(self) -> Floats:
         return self._values
 
+    @cached_property
+    def _trait_moments(self) -> tuple[Floats, Floats]:
+        return trait_moments(self._problem, self._typical)
+
+    @cached_property
+    def _levels(self) -> dict[str, Levels]:
+        return {item: kept.levels for item, kept in self._problem.encoding.learnt.items.items()}
+
+    @property
+    def _own_problem(self) -> Problem:
+        require_subjects(self._problem.data)
+        return self._problem
+
+    def _joined(self, data: Any) -> Problem:
+        return with_new_data(self._problem, data if isinstance(data, Data) else self.read(data))
+
+    @cached_property
+    def _coding(self) -> dict[Any, Any]:
+        return coding_attrs(self._labels.items, self._labels.levels, self._labels.families)
+
+    @cached_property
+    def _outline(self) -> Kept:
+        return outline_record(self._problem)
+
+    def _kept(self) -> Kept:
+        """All that is saved beside the model and its coding. Arrays are by label."""
+        every = self._labels.every
+        return {
+            "params": self._values[every],
+            "estimated": self._estimated[every],
+            "n_subjects": self.n_subjects,
+            "n_answers": self.n_answers,
+            "facts": self._facts,
+            "trait_moments": self._trait_moments,
+            "outline": self._outline,
+        }
+
+    @classmethod
+    def _restored(cls, problem: Problem, kept: Kept) -> Self:
+        """A result with no estimator behind it: what would be computed from one when needed is there already."""
+        result = cls.__new__(cls)
+        result._problem, result._labels, result.model = problem, problem.labels, problem.model
+        result._restore(kept)
+        return result
+
+    def _restore(self, kept: Kept) -> None:
+        self.n_subjects, self.n_answers = kept["n_subjects"], kept["n_answers"]
+        self._estimated = self._by_slot(kept, kept["estimated"])
+        vars(self).update(
+            _values=self._by_slot(kept, kept["params"]),
+            _facts=list(map(tuple, kept["facts"])),
+            _trait_moments=tuple(kept["trait_moments"]),
+            _outline=kept["outline"],
+        )
+
+    def _by_slot(self, kept: Kept, array: AnyArray, axis: int = -1) -> AnyArray:
+        return by_slot(self._labels, kept["slots"], array, axis)
+
     def _series(self, values: Floats) -> "pd.Series[float]":
         index = pd.Index(self._labels.slots, name="parameter")
         params = pd.Series(values[self._labels.every], index, name="estimate")
-        params.attrs = coding_attrs(self._labels.items, self._labels.levels)
+        params.attrs = self._coding
         return params
 
     def _index(self, form: Form | None = None) -> "pd.Index[str]":
@@ -212,6 +299,7 @@ class Result(ABC):
                 raise ModelError(f"The function must return a number, or a dict or Series of them, not {result!r}.")
         return pd.DataFrame(rows).rename_axis(columns="quantity")
 
+    @cached_property
     def _facts(self) -> list[tuple[str, str]]:
         problem = self._problem
         return [
@@ -221,7 +309,11 @@ class Result(ABC):
             ("Fixed", words.constraints(problem, self._space)),
             ("Priors", words.priors(self._prior, weak=False)),
             ("Weak priors", words.priors(self._prior, weak=True)),
+            *self._method_facts(),
         ]
+
+    def _method_facts(self) -> list[tuple[str, str]]:
+        return []
 
 
 def tails(level: float) -> tuple[float, float]:

@@ -9,21 +9,19 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import Beliefs, as_draws
-from jirt.analysis.designs import as_design
 from jirt.analysis.simulate import answered, design_problem
-from jirt.data.read import dosed_like
 from jirt.data.table import Data
 from jirt.errors import ModelError, whole_number
 from jirt.items.family import Form
 from jirt.likelihood.conditional import Subjects
-from jirt.model.given import Given, coding_attrs
+from jirt.model.given import Given
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem, values_of
 from jirt.model.space import Space
 from jirt.numerics.arrays import Floats, Ints
 from jirt.present.page import Page
 from jirt.present.tables import draw_tables
-from jirt.results.base import Derivation, Result, tails
+from jirt.results.base import Derivation, Kept, Result, tails
 
 _FOR_BANDS = 1000  # draws
 
@@ -41,7 +39,7 @@ class Draws(Result):
         labels, flat = self._labels, self._flat.copy()
         labels.item_rows(flat)[:] = self._in_form(form)(labels.item_rows(flat))
         table = pd.DataFrame(flat[:, labels.shown], self._draw_index(), self._index(form))
-        table.attrs = coding_attrs(labels.items, labels.levels)
+        table.attrs = self._coding
         return table
 
     def summary(self, level: float = 0.95, *, form: Form | None = None) -> pd.DataFrame:
@@ -66,9 +64,7 @@ class Draws(Result):
     def _replicated(
         self, design: Any, numbers: Ints, subjects: Iterable[Subjects | None], random: np.random.Generator
     ) -> list[Data]:
-        if isinstance(design, pd.DataFrame) and self.data.id and {*self.data.visit_keys()} <= {*design}:
-            design = dosed_like(as_design(design, self.data), self.data, is_design=True)
-        problem = design_problem(self.model, Given(self.params, "params"), design)
+        problem = design_problem(self.model, Given(self.params, "params"), design, self._problem.data)
         return [
             answered(problem, problem.values_at(Given(self._series(self._flat[number]), "params")), random, own)
             for number, own in zip(numbers, subjects, strict=False)
@@ -105,5 +101,14 @@ class Draws(Result):
         return Beliefs(draws, None, np.zeros(len(self._labels.items), bool))
 
     def _page(self) -> Page:
-        tables = draw_tables(self._problem, self.summary(), self._space.estimated)
-        return Page(f"jirt prior: {len(self._flat):,} draws", self._facts(), tables, list(self._problem.encoding.notes))
+        tables = draw_tables(self._problem, self.summary(), self._estimated)
+        notes = list(self._problem.encoding.learnt.notes)
+        return Page(f"jirt prior: {len(self._flat):,} draws", self._facts, tables, notes)
+
+    def _kept(self) -> Kept:
+        return super()._kept() | {"draws": self._chains[..., self._labels.every]}
+
+    def _restore(self, kept: Kept) -> None:
+        super()._restore(kept)
+        self._chains = self._by_slot(kept, kept["draws"])
+        self._flat = self._chains.reshape(-1, self._chains.shape[-1])

@@ -12,9 +12,10 @@ from jirt.analysis.curves import Beliefs
 from jirt.analysis.predict import Request, predictions
 from jirt.analysis.scores import with_new_data
 from jirt.data.doses import own_columns
-from jirt.data.read import dosed, dosed_like
-from jirt.data.source import as_list, load
-from jirt.data.table import Data, require_data
+from jirt.data.names import as_list
+from jirt.data.regimens import dosed, dosed_like
+from jirt.data.source import load
+from jirt.data.table import Data, require_subjects
 from jirt.errors import DataError, ModelError
 from jirt.likelihood.mesh import accurately_meshed
 from jirt.model.problem import Problem
@@ -29,11 +30,12 @@ def predicted(
     problem: Problem, beliefs: Beliefs, request: Request, design: Any, data: Data | None, by: Any, doses: Any
 ) -> Courses:
     times, by = designs.as_times(design), None if by is None else list(map(str, as_list(by)))
+    if data is None and not len(problem.data.subject):
+        problem = _without_subjects(problem, request, design is None or times is not None, by, doses)
     if request.kind == "individual":
         if by is not None:
             raise ModelError('by= averages over subjects, so it needs kind="population" or "typical".')
         if data is not None:
-            require_data(data)
             is_bare = data.dosing is None and doses is not None
             problem = with_new_data(problem, dosed(data, doses) if is_bare else data)
         table = pd.concat(_individuals(problem, beliefs, request, design, times, doses))
@@ -48,7 +50,7 @@ def predicted(
             like, lines = problem.data, by or []
             rows = designs.over_subjects(problem, times, lines, doses, 16 if request.kind == "population" else 1)
         else:
-            like = designs.as_design(design, problem.data, problem.study.events is not None)
+            like = designs.as_design(design, problem.data, problem.structure.path.compartments > 0)
             like = dosed_like(like, problem.data, is_design=True) if doses is None else dosed(like, doses)
             rows = designs.of_table(like, by)
             if isinstance(design, pd.DataFrame) and by is None:
@@ -63,6 +65,20 @@ def predicted(
     scale = {"item": "answer", "trait": "trait", "total": "total score"}[request.scale]
     courses.attrs = {"time": like.time, "lines": lines, "outputs": outputs, "scale": scale}
     return courses
+
+
+def _without_subjects(problem: Problem, request: Request, is_over_them: bool, by: Any, doses: Any) -> Problem:
+    """For a result that was saved without them. One subject can stand for all, if the model reads no column."""
+    like, path = problem.data, problem.structure.path
+    if request.kind == "individual":
+        require_subjects(like, "a table of their visits so far as data=")
+    if not is_over_them:
+        return problem
+    if by or len(problem.study.design) > len(path.names) or path.covariates or (like.dosing and doses is None):
+        require_subjects(like, "a table of times and covariates as the design, with any doses=")
+    times = {*problem.study.times, *(time for one in problem.encoding.latent.trajectories for time in one.needs.times)}
+    one = designs.as_design(pd.DataFrame({like.time or "id": sorted(times)}), like)
+    return problem.with_data(one if doses is None else dosed(one, doses))
 
 
 def _individuals(

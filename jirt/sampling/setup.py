@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jirt.errors import ModelError
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation
 from jirt.likelihood.ladder import nodes_needed
@@ -69,6 +70,11 @@ class Setup:
                 for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
             ]
             return Target(*known, shared_nodes(problem, grid), stacked(layout.blocks, weights))
+        if problem.study.weights is not None:
+            raise ModelError(
+                "Weights apply to a subject's likelihood with the random effects integrated out, but in this model "
+                "NUTS must sample them. Use jirt.fit or, if the weights are counts, repeat the subjects' rows."
+            )
         items, latent = self._point.jacobian
         own, shared = np.split(items, [problem.labels.width], axis=-1)
         jacobian = Jacobian(np.concatenate([own @ self._items, shared], -1), latent * self._latent)

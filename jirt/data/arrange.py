@@ -1,0 +1,110 @@
+"""Wide and long tables to a row a visit."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.coding import plain
+from jirt.data.conventions import nonmem_flags, observed
+from jirt.data.doses import dose_rows
+from jirt.data.names import refuse_other_cases, row_name
+from jirt.data.rows import numbered, refuse_gaps, refuse_repeats
+from jirt.data.source import refuse_too_large
+from jirt.data.table import InputRows, one_value_each
+from jirt.errors import DataError
+from jirt.numerics.arrays import Ints
+
+_DOSE_COLUMNS = ("EVID", "MDV", "AMT", "RATE", "II", "ADDL", "CMT", "SS")
+# From the names that could be items to the items' own, in order.
+Choose = Callable[[list[str]], dict[str, str]]
+
+
+class Keys(NamedTuple):
+    ids: list[str]
+    times: list[str]  # none or one, after the dates that it came from
+    dropped: Any  # rows, as the user gave them
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.ids, *self.times]))
+
+
+class Arranged(NamedTuple):
+    items: list[str]
+    answers: pd.DataFrame  # a column an item
+    visits: pd.DataFrame
+    subject: Ints
+    unusable: dict[str, str]
+    input_rows: InputRows
+
+
+def wide(table: pd.DataFrame, keys: Keys, choose: Choose) -> Arranged:
+    headers, taken = table.columns.tolist(), keys.columns
+    markers = _DOSE_COLUMNS if dose_rows(table) is not None else ()
+    chosen = choose([name for name in headers if name not in taken and name.upper() not in markers])
+    refuse_too_large(len(table), len(chosen))
+    subject = numbered(table, keys.ids)
+    refuse_repeats(table, taken, numbered(table, keys.times[-1:], subject), bool(keys.times), keys.dropped)
+    answers, visits = (_columns(table, own) for own in (list(chosen), [one for one in headers if one not in chosen]))
+    return Arranged(list(chosen.values()), answers, visits, subject, {}, InputRows(table.index, None))
+
+
+def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """`table[names]`, but as a quick slice where the columns are adjacent."""
+    headers = table.columns.tolist()
+    first = headers.index(names[0]) if names else 0
+    run = slice(first, first + len(names))
+    return table.iloc[:, run] if headers[run] == names else table[names]
+
+
+def long(
+    table: pd.DataFrame, keys: Keys, item: str, response: str, choose: Choose, check: Callable[[Any, list[str]], None]
+) -> Arranged:
+    """`check` sees the rows and the names of the chosen items."""
+    table = observed(table)
+    place, distinct = pd.factorize(table[item].array)
+    found = [str(plain(name)) for name in distinct.tolist()]
+    is_nameless = np.array([not name for name in [*found, ""]])[place]
+    refuse_gaps(table, is_nameless & table[response].notna().to_numpy(), f'The item column "{item}"', keys.dropped)
+    refuse_too_large(0, len(found))
+    chosen = choose(sorted(set(found) - {""}, key=_natural_order))
+    names = list(dict.fromkeys(chosen.values()))
+    refuse_other_cases(names, f'The item column "{item}"')
+    places = {name: k for k, name in enumerate(names)}
+    place = np.array([*(places[chosen[name]] if name in chosen else -1 for name in found), -1])[place]
+    if (place < 0).any():
+        table, place = table[place >= 0], place[place >= 0]
+    if not len(table):
+        raise DataError("No row holds an answer to the chosen items. Check items=, where= and any MDV or EVID column.")
+    check(table, list(chosen))
+    visit = numbered(table, keys.times[-1:], numbered(table, keys.ids))
+    refuse_too_large(int(visit.max()) + 1, len(names))
+    source = np.full((len(names), visit.max() + 1), -1, np.int32)
+    source[place, visit] = np.arange(len(table))
+    if np.count_nonzero(source >= 0) < len(table):
+        repeated = table.drop(columns=response), [*keys.columns, item], visit * len(names) + place
+        refuse_repeats(*repeated, bool(keys.times), keys.dropped)
+
+    responses = table[response]
+    is_numeric = pd.api.types.is_numeric_dtype(responses)
+    given = responses.to_numpy(float, na_value=np.nan) if is_numeric else responses.to_numpy(object)
+    columns, unusable, taken = {}, {}, {item, response, *nonmem_flags(table)}
+    for name in (name for name in table.columns.tolist() if name not in taken):
+        values, conflict = one_value_each(table[name], visit)
+        if conflict is None:
+            columns[name] = values.array
+        else:
+            unusable[name] = f"It has more than one value within a visit ({row_name(table.index, conflict)})."
+    answers = pd.DataFrame(np.append(given, np.nan)[source].T, copy=False)
+    if isinstance(responses.dtype, pd.CategoricalDtype):
+        answers = answers.astype(responses.dtype)
+    visits = pd.DataFrame(columns)
+    return Arranged(names, answers, visits, numbered(visits, keys.ids), unusable, InputRows(table.index, source))
+
+
+def _natural_order(name: str) -> list[int | str]:
+    """Sorts q2 before q10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

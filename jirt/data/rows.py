@@ -1,0 +1,174 @@
+"""Which rows count, and whose visit each is: filters, ids, times and weights."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import NOTHING, as_number, distinct_texts, numbers, stripped
+from jirt.data.conventions import is_row_flag
+from jirt.data.dates import as_days, days_between
+from jirt.data.names import as_list, column_named, row_name, row_number
+from jirt.errors import DataError, counted, listing
+from jirt.numerics.arrays import Bools, Floats, Ints
+
+TIME_NAMES = re.compile(r"(a?visit|time(point)?|week|day|month|year|wave|occasion|date|session)s?(_?n(um)?)?", re.I)
+_LISTED = 12  # rows that a remedy spells out
+
+
+def filtered(table: pd.DataFrame, where: Mapping[str, Any], drop: Any) -> pd.DataFrame:
+    if rows := as_list(drop):
+        is_numbered = pd.api.types.is_integer_dtype(table.index)
+        names = table.index + 1 if is_numbered else table.index.map(str)
+        if absent := [row for row in rows if (row if is_numbered else str(row)) not in names]:
+            raise DataError(f"drop= names the row {absent[0]!r}, which the table lacks. Rows count from 1.")
+        if (table := table[~names.isin(rows if is_numbered else list(map(str, rows)))]).empty:
+            raise DataError("drop= leaves no row.")
+    for name, wanted in where.items():
+        column = table[column_named(table, name, "where")]
+        places, texts = distinct_texts(column)
+        values = set(map(_meaning, as_list(wanted) or [None]))
+        keep = np.array([_meaning(text) in values for text in [*texts, None]])[places]
+        if not keep.any():
+            present = listing(dict.fromkeys(map(repr, [*texts, *[""] * bool((places < 0).any())])))
+            raise DataError(f'where= leaves no row: "{name}" has {present}, not {listing(map(repr, as_list(wanted)))}.')
+        table = table if keep.all() else table[keep]
+    return table
+
+
+def _meaning(value: Any) -> Any:
+    """Equal for 1, 1.0 and "1", but not for "01"."""
+    text = "" if value is None else str(value).strip()
+    number = None if re.match(r"0\d|\d{16}", text) else as_number(text)
+    return None if text in NOTHING else text if number is None else number
+
+
+def dropping(table: pd.DataFrame, wrong: Bools, dropped: Any) -> str:
+    """The option that leaves these rows out, or the way to."""
+    if wrong.sum() > _LISTED or not table.index.is_unique:
+        return "leave those rows out with where=, or before reading"
+    rows = [*as_list(dropped), *(row_number(table.index, row) for row in np.flatnonzero(wrong).tolist())]
+    return f"pass drop={json.dumps(rows, default=int)}"
+
+
+def refuse_gaps(table: pd.DataFrame, absent: Bools, what: str, dropped: Any) -> None:
+    if absent.any():
+        raise DataError(
+            f"{what} has no value in {counted(absent.sum(), 'row')} (first: "
+            f"{row_name(table.index, int(absent.argmax()))}). Fill them in, or {dropping(table, absent, dropped)}."
+        )
+
+
+def with_clean_ids(table: pd.DataFrame, ids: list[str], dropped: Any) -> pd.DataFrame:
+    for name in ids:
+        column = table[name]
+        if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
+            continue
+        if column.dtype.kind == "O":
+            if (bare := stripped(column)) is not column:
+                table, column = table.assign(**{name: bare.array}), bare
+            if len(table) > 2 and str(column.iloc[-1]).lower() in ("total", "sum", "mean", "average"):
+                last = dropping(table, np.arange(len(table)) == len(table) - 1, dropped)
+                raise DataError(f'The last row has the id "{column.iloc[-1]}", so it sums up the others: {last}.')
+        refuse_gaps(table, np.asarray(column.array.isna()), f'The id column "{name}"', dropped)
+        if column.dtype.kind == "f" and ((values := column.to_numpy(float)) == values.clip(-9e15, 9e15).round()).all():
+            table = table.assign(**{name: values.astype(np.int64)})
+    return table
+
+
+def with_times(
+    table: pd.DataFrame, time: str, origin: str | None, ids: list[str], dropped: Any
+) -> tuple[pd.DataFrame, str]:
+    """With a column of times as numbers, and its name. Dates give days since `origin`, or each subject's first row."""
+    column, what = table[time], f'The time column "{time}"'
+    if column.dtype.kind == "m":
+        table = table.assign(**{time: column.dt.total_seconds() / 86400})
+    elif (days := as_days(column, what)) is not None:
+        refuse_gaps(table, np.isnan(days), what, dropped)
+        starts = days if origin is None else as_days(table[origin], f'The origin "{origin}"')
+        if starts is None:
+            raise DataError(f'origin="{origin}" must be a column of dates, such as that of the first dose.')
+        firsts = pd.Series(starts).groupby(numbered(table, ids)).transform("min").to_numpy()
+        refuse_gaps(table, np.isnan(firsts), f'The origin "{origin}"', dropped)
+        time = "days" if "days" not in table else f"{time} in days"
+        return table.assign(**{time: days_between(firsts, days)}), time
+    elif origin is not None:
+        raise DataError(f'origin= is for dates, but "{time}" holds none. Leave it out.')
+    elif not pd.api.types.is_numeric_dtype(column):
+        table = table.assign(**{time: numbers(column, what, "Give times as numbers, such as weeks, or as dates.")})
+    refuse_gaps(table, ~np.isfinite(table[time].to_numpy(float, na_value=np.nan)), what, dropped)
+    return table, time
+
+
+def numbered(table: pd.DataFrame, columns: list[str], group: Ints | None = None) -> Ints:
+    """Number the distinct combinations of `group` and `columns` as they first appear, or with neither, the rows."""
+    for name in columns:
+        values = table[name].array
+        if values.dtype.kind in "iuf" and (quick := _numbered_in_order(np.asarray(values), group)) is not None:
+            group = quick
+            continue
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        group = codes if group is None else pd.factorize(group * len(table) + codes)[0]
+    return np.arange(len(table)) if group is None else group
+
+
+def _numbered_in_order(values: Any, group: Ints | None) -> Ints | None:
+    """With no hashing, if the rows are sorted."""
+    is_next = np.zeros(len(values) - 1, bool) if group is None else group[1:] > group[:-1]
+    if not (is_next | (values[1:] >= values[:-1])).all() or (group is not None and (group[1:] < group[:-1]).any()):
+        return None
+    return np.append(False, is_next | (values[1:] > values[:-1])).cumsum()
+
+
+def refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, has_time: bool, dropped: Any) -> None:
+    if (group[1:] > group[:-1]).all() or not (repeats := pd.Index(group).duplicated()).any():
+        return
+    second = int(repeats.argmax())
+    first = int(np.argmax(group == group[second]))
+    shared = ", ".join(f"{name} = {table[name].iloc[second]}" for name in keys)
+    others = [name for name in table.columns.tolist()[:200] if name not in keys]
+    times = [name for name in others if TIME_NAMES.fullmatch(name)] * (not has_time)
+    remedies = [f'If they are visits, pass time="{times[0]}".' if times else "If they are visits, name a time= column."]
+    remedies = [] if has_time else remedies
+    if flag := next((name for name in others if is_row_flag(name) and name.upper().startswith("ANL")), None):
+        remedies.append(f'To keep the rows that were analysed, add "{flag}": "Y" to where=.')
+    elif repeats.sum() > _LISTED and (column := _telling_apart(table, others, numbered(table, times[:1], group))):
+        remedies.append(f'"{column}" tells them apart: add it to id= if it names subjects, or pass it as item=.')
+    else:
+        remedies.append("If different subjects share an id, give id= several columns.")
+    if repeats.sum() <= _LISTED:
+        remedies.append(f"To keep only the first, {dropping(table, repeats, dropped)}.")
+    more = f", and {repeats.sum() - 1:,} more rows repeat an earlier one" * bool(repeats.sum() > 2)
+    raise DataError(
+        f"Two rows have {shared} ({row_name(table.index, first)} and {row_name(table.index, second)}){more}. "
+        + " ".join(remedies)
+    )
+
+
+def _telling_apart(table: pd.DataFrame, columns: list[str], group: Ints) -> str | None:
+    """The column with the fewest values that does so for nearly all rows."""
+    table, group = table.iloc[:50_000], pd.factorize(group[:50_000])[0]
+    repeats = len(group) - 1 - group.max()
+    helpful = [name for name in columns if len(group) - 1 - numbered(table, [name], group).max() < repeats / 20]
+    return min(helpful, key=lambda name: table[name].nunique(), default=None)
+
+
+def row_weights(table: pd.DataFrame, name: str, subject: Ints, dropped: Any) -> Floats:
+    """Each row's subject's weight, which any of their rows may give."""
+    what = f'The weight "{name}"'
+    given = numbers(table[name], what, "Correct it.").to_numpy(float, na_value=np.nan)
+    weights = pd.Series(given).groupby(subject).transform("first").to_numpy()
+    refuse_gaps(table, np.isnan(weights), what, dropped)
+    for wrong, rule in [
+        ((given < 0) | np.isinf(given), "but a weight is a finite number, 0 or more"),
+        (np.abs(given - weights) > 0, "unlike an earlier row of that subject. A weight is one number a subject"),
+    ]:
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise DataError(f"{what} is {given[row]:g} in {row_name(table.index, row)}, {rule}. Correct it.")
+    if not weights.any():
+        raise DataError(f"{what} is 0 for every subject. Check weights=.")
+    return weights

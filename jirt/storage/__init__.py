@@ -1,0 +1,1 @@
+"""The file that holds a result: JSON and arrays, and nothing that runs."""
