@@ -8,7 +8,7 @@ WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
 PEERS = $(PEER_ENV)
 endif
 
-.PHONY: demo test lint benchmark families coverage recovery calibration
+.PHONY: demo test lint benchmark families reuse coverage recovery calibration
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -27,6 +27,9 @@ benchmark: $(VENV)/.benchmark $(PEERS)
 
 families: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.families
+
+reuse: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.reuse
 
 coverage: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.coverage

@@ -157,7 +157,8 @@ def test_empty_items_and_subjects_are_visible_and_harmless(lsat_fit):
     fit = jirt.fit(jirt.Model(), jirt.read(table))
     assert fit.bic == pytest.approx(lsat_fit.bic, abs=1e-4)
     assert_allclose(fit.scores().iloc[-1], [0, 1], atol=1e-5)
-    assert [note.split(": ")[1] for note in fit.notes] == ["blank.", "same."]
+    assert [note.split(": ")[1] for note in fit.notes[:2]] == ["blank.", "same."]
+    assert fit.notes[2].startswith("1 subject gave no answer")
 
 
 def test_a_separated_item_is_named_and_has_no_interval():
@@ -289,8 +290,8 @@ def test_surprises_are_noted(lsat):
     )
     assert jirt.fit(jirt.Model(jirt.Rasch()), lsat).notes == []
     assert (
-        "q1 (0, 1, 9)"
-        in jirt.fit(jirt.Model(), jirt.read(table.assign(q1=table["q1"].mask(table.index % 50 == 0, 9)))).notes[0]
+        "q1 (0, 1, 3)"
+        in jirt.fit(jirt.Model(), jirt.read(table.assign(q1=table["q1"].mask(table.index % 50 == 0, 3)))).notes[0]
     )
     assert "restricts" in jirt.fit(jirt.Model(scale="anchor", fixed={"baseline.sd": 2}), lsat).notes[0]
     flat = jirt.fit(jirt.Model(fixed={"a[q1]": 0}), lsat)

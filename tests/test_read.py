@@ -202,6 +202,11 @@ def test_dates_as_time(read, form):
     assert data.visit_keys().columns.tolist() == ["id", "on", "days"]
 
 
+def test_serial_dates_and_marks_between_thousands(read):
+    data = read('id,on,x,q\n1,45300,"1,200.5",0\n1,45311,\N{MINUS SIGN}2 000,1\n', id="id", time="on", items="q")
+    assert (data.times.tolist(), data.visits["x"].tolist()) == ([0, 11], [1200.5, -2000])
+
+
 def test_dates_count_from_an_origin_and_so_do_doses():
     table = pd.DataFrame({"id": [1, 1, 2, 2], "on": DATES, "start": ["2024-01-10"] * 2 + ["2024-02-01"] * 2, "q": 1})
     doses = jirt.Doses(pd.DataFrame({"id": [1, 2], "on": ["2024-01-12", "2024-02-01"]}), amount=5)

@@ -32,7 +32,12 @@ def read_like(source: Any, like: Data, levels: Mapping[str, tuple[Level, ...]], 
     table = _respelt(found.table, like)
     recipe = _for_table(recipe, table, like, options)
     recipe = replace(recipe, levels={item: own for item, own in levels.items() if own}, is_lenient=True)
-    return read_as(found._replace(table=table), recipe, _chooser(like, levels, recipe))
+    data = read_as(found._replace(table=table), recipe, _chooser(like, levels, recipe))
+    if data.date and like.time and not like.date:
+        raise DataError(
+            f'"{data.date}" holds dates, but the fit\'s times were numbers. Give them in the unit of those.'
+        )
+    return data
 
 
 def _respelt(table: pd.DataFrame, like: Data) -> pd.DataFrame:

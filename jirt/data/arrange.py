@@ -10,7 +10,7 @@ import pandas as pd
 from jirt.data.coding import plain
 from jirt.data.conventions import nonmem_flags, observed
 from jirt.data.doses import dose_rows
-from jirt.data.names import refuse_other_cases, row_name
+from jirt.data.names import columns_of, refuse_other_cases, row_name
 from jirt.data.rows import numbered, refuse_gaps, refuse_repeats
 from jirt.data.source import refuse_too_large
 from jirt.data.table import InputRows, one_value_each
@@ -48,16 +48,8 @@ def wide(table: pd.DataFrame, keys: Keys, choose: Choose) -> Arranged:
     refuse_too_large(len(table), len(chosen))
     subject = numbered(table, keys.ids)
     refuse_repeats(table, taken, numbered(table, keys.times[-1:], subject), bool(keys.times), keys.dropped)
-    answers, visits = (_columns(table, own) for own in (list(chosen), [one for one in headers if one not in chosen]))
+    answers, visits = (columns_of(table, own) for own in (list(chosen), [one for one in headers if one not in chosen]))
     return Arranged(list(chosen.values()), answers, visits, subject, {}, InputRows(table.index, None))
-
-
-def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """`table[names]`, but as a quick slice where the columns are adjacent."""
-    headers = table.columns.tolist()
-    first = headers.index(names[0]) if names else 0
-    run = slice(first, first + len(names))
-    return table.iloc[:, run] if headers[run] == names else table[names]
 
 
 def long(
@@ -91,9 +83,12 @@ def long(
     responses = table[response]
     is_numeric = pd.api.types.is_numeric_dtype(responses)
     given = responses.to_numpy(float, na_value=np.nan) if is_numeric else responses.to_numpy(object)
+    some = source.max(0)  # a row of each visit
     columns, unusable, taken = {}, {}, {item, response, *nonmem_flags(table)}
     for name in (name for name in table.columns.tolist() if name not in taken):
-        values, conflict = one_value_each(table[name], visit)
+        values, conflict = (
+            (table[name].iloc[some], None) if name in keys.columns else one_value_each(table[name], visit)
+        )
         if conflict is None:
             columns[name] = values.array
         else:

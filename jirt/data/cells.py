@@ -13,18 +13,26 @@ from jirt.errors import DataError
 NOTHING = ["", ".", "NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NULL!", "<NA>"]
 THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"  # round either mark
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_GROUPED = {
+    decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s])\d{{3}}(?:\1\d{{3}})*([{decimal}]\d+)?")
+    for decimal, other in (".,", ",.")
+}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def as_number(text: str, decimal: str = ".") -> float | None:
-    if decimal == "," and re.fullmatch(THOUSANDS % r"\.", text):
-        return None
-    text = text.replace("\N{MINUS SIGN}", "-").replace(decimal, ".")
+    """A mark between thousands is taken where it cannot be a decimal one."""
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    if grouped := _GROUPED[decimal].fullmatch(text):
+        if not grouped[2] and grouped[1] in ".," and text.count(grouped[1]) == 1:
+            return None
+        text = text.replace(grouped[1], "")
+    text = text.replace(decimal, ".")
     return float(text) if _NUMBER.fullmatch(text) else _TRUTHS.get(text.lower())
 
 
 def is_number(text: str) -> bool:
-    return as_number(text.replace(",", ".")) is not None
+    return as_number(text) is not None or as_number(text, ",") is not None
 
 
 def distinct_texts(column: "pd.Series[Any]") -> tuple[np.ndarray, list[str]]:

@@ -4,13 +4,14 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import numbers, stripped
+from jirt.data.cells import is_number, numbers, stripped
 from jirt.data.coding import plain
 from jirt.data.names import refuse_other_cases, row_name, spelling
 from jirt.data.table import Data, one_value_each
@@ -45,6 +46,11 @@ class Design:
         return _finite(_expanded(self.formula, self.spec, table), self.columns, data)
 
 
+@lru_cache(maxsize=64, typed=True)
+def _factor_type(*levels: Any) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(list(levels))
+
+
 def _as_factor(column: "pd.Series[Any]", levels: tuple[Any, ...], data: Data) -> Any:
     places, distinct = pd.factorize(column.array)
     known = {str(plain(level) if isinstance(level, Real) else level): k for k, level in enumerate(levels)}
@@ -55,7 +61,7 @@ def _as_factor(column: "pd.Series[Any]", levels: tuple[Any, ...], data: Data) ->
             f'"{column.name}" has the value {distinct[found.index(-1)]} (subject {subject}), but the model knows only '
             f"{listing(levels)}. Correct it, or leave those subjects out."
         )
-    return pd.Categorical.from_codes(np.array(found)[places], pd.Index(levels))
+    return pd.Categorical.from_codes(np.array(found)[places], dtype=_factor_type(*levels), validate=False)
 
 
 def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
@@ -83,7 +89,7 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
     return Design(
         formula,
         columns,
-        matrix.model_spec,
+        matrix.model_spec.update(output="numpy"),
         tuple((name, found) for name, found in factors.items() if found),
         tuple(factors),
     )
@@ -232,9 +238,8 @@ def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list
         return ()
     levels = column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
     refuse_other_cases(list(map(str, levels)), f'The covariate "{name}"')
-    is_number = pd.to_numeric(pd.Series(levels).astype(str).str.replace(",", "."), errors="coerce").notna()
     is_declared = isinstance(column.dtype, pd.CategoricalDtype) or stated is not None
-    if not is_declared and len(levels) > 4 and is_number.mean() > 0.5:
+    if not is_declared and len(levels) > 2 and np.mean([is_number(str(level)) for level in levels]) > 0.5:
         remedy = f'Correct it or, if "{name}" is a factor, name its reference level in reference=.'
         numbers(data.covariate(name), f'The covariate "{name}"', remedy)
 
@@ -262,7 +267,7 @@ def _expanded(formula: str, spec: Any, table: pd.DataFrame) -> Any:
 
 
 def _finite(matrix: Any, columns: tuple[str, ...], data: Data) -> Floats:
-    values: Floats = matrix.to_numpy(float).T[1:]
+    values: Floats = np.asarray(matrix, float).T[1:]
     for column, subject in np.argwhere(~np.isfinite(values))[:1].tolist():
         raise DataError(
             f'The term "{columns[column]}" is {values[column, subject]} for subject {data.subject_name(subject)}. '

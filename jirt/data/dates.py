@@ -14,6 +14,7 @@ from jirt.errors import DataError
 from jirt.numerics.arrays import Floats
 
 _REMEDY = "Write dates as 2024-02-01, or give times as numbers."
+_SERIALS, _SERIAL_1970 = (36525, 55000), 25569  # a spreadsheet's numbers for the days of 2000 to 2050, and 1970
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}$")
 _UNGUESSED = ("%d%b%Y", "%d-%b-%y", "%d.%m.%y", "%d/%m/%y", "%m/%d/%y")
 
@@ -24,6 +25,8 @@ def as_days(column: "pd.Series[Any]", what: str) -> Floats | None:
         return _days(pd.to_datetime(column, utc=True))
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(float, na_value=np.nan)
+        if values[0] > _SERIALS[0] and _SERIALS[0] < np.nanmin(values) <= np.nanmax(values) < _SERIALS[1]:
+            return values - _SERIAL_1970
         if not (values[0] > 19e6 and np.nanmin(values) > 19e6 and np.nanmax(values) < 21e6):
             return None
         dates = pd.to_datetime(pd.Series(values).map("{:.8g}".format), format="%Y%m%d", errors="coerce", utc=True)

@@ -44,6 +44,14 @@ def column_named(table: pd.DataFrame, name: str | int, role: str) -> str:
     raise DataError(f'There is no column "{name}" (given as {role}). {suggestion(name, table.columns, "columns")}')
 
 
+def columns_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """`table[names]`, several times as quick."""
+    known = {name: j for j, name in enumerate(table.columns.tolist())}
+    places = [known[name] for name in names]
+    run = range(places[0], places[0] + len(places)) if places else range(0)
+    return table.iloc[:, run.start : run.stop] if places == list(run) else table.take(places, axis=1)
+
+
 def hits(pattern: str, names: Sequence[str]) -> list[str]:
     """Only * is special. Case counts where it chooses: q* takes q1 and Q2, but then not Quality."""
     parts = ".*".join(map(re.escape, pattern.split("*")))

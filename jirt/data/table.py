@@ -12,7 +12,7 @@ from jirt.data.coding import MISSING, Level, some_rows
 from jirt.data.correlations import mid_ranks, pairwise
 from jirt.data.doses import Doses, Dosing
 from jirt.data.heat_map import Correlations
-from jirt.data.names import Names, matching, row_name, spelling
+from jirt.data.names import Names, columns_of, matching, row_name, spelling
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing, suggestion
 from jirt.numerics.arrays import Bools, Floats, Ints
@@ -77,7 +77,7 @@ class Data:
 
     def visit_keys(self) -> pd.DataFrame:
         """The id and time columns, a row a visit."""
-        return self.visits[self.key_columns]
+        return columns_of(self.visits, self.key_columns)
 
     def subject_keys(self) -> pd.DataFrame:
         """The id columns, a row a subject. Without any, subjects keep the index of their rows."""

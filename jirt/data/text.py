@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import NOTHING, THOUSANDS, is_number, not_a_number, tidied
+from jirt.data.cells import NOTHING, THOUSANDS, as_number, is_number, not_a_number, tidied
 from jirt.data.header import SPACES, Heading, heading
 from jirt.errors import DataError, counted, listing
 
@@ -123,7 +123,7 @@ def _decimal_mark(found: Heading, ids: set[int]) -> str:
         for j, cell in enumerate(row.cells[: len(found.names)])
         if ("," in cell or "." in cell) and j not in ids and is_number(cell)
     ]
-    commas = [cell for cell, *_ in cells if "," in cell]
+    commas = [cell for cell, *_ in cells if as_number(cell) is None]
     if found.separator != ";" and all(re.fullmatch(THOUSANDS % ",", cell) for cell in commas):
         return "."
     for cell, j, k in (one for one in cells if commas and re.fullmatch(THOUSANDS % r"\.", one[0])):

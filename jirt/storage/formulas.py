@@ -61,6 +61,6 @@ def recorded_design(formula: str, record: dict[str, Any]) -> Design:
     from formulaic.parser.types import Factor
 
     encoders = {name: (Factor.Kind.CATEGORICAL, {"categories": own}) for name, own in record["categories"].items()}
-    spec = ModelSpec(formula=formula, transform_state=record["transforms"], encoder_state=encoders, na_action="ignore")
+    spec = ModelSpec(formula=formula, transform_state=record["transforms"], encoder_state=encoders, output="numpy")
     factors = tuple((name, tuple(levels)) for name, levels in record["factors"].items())
     return Design(formula, tuple(record["columns"]), spec, factors, tuple(record["variables"]))
