@@ -84,7 +84,7 @@ def test_the_sheet_is_found_or_asked_for(tmp_path):
         )
         TABLE.to_excel(book, sheet_name="Data", index=False)
     check(jirt.read(path, **OPTIONS))
-    with pytest.raises(jirt.DataError, match="several tables. Its sheets are Codes, Data"):
+    with pytest.raises(jirt.DataError, match=r"several tables\. Its sheets are Codes, Data"):
         jirt.read(path, items="q*")
     assert jirt.read(path, items="q*", sheet="data").n_answers == 7
 

@@ -42,6 +42,10 @@ def test_conspiracies(shared):
     fit = jirt.fit(jirt.Model(), jirt.read(shared("conspiracies.csv"), items="PolConsp*"))
     assert fit.loglik == pytest.approx(-1618.6020, abs=1e-3)
     assert_allclose(fit.item_params[:5], [1.9707, -0.7388, 0.3199, 1.2415, 2.2152], atol=2e-3)
+    # From fscores in R mirt 1.46.
+    assert_allclose(fit.scores(method="wle")["trait"][:4], [0.2347, 1.3982, 1.5232, -0.7224], atol=5e-4)
+    assert_allclose(fit.scores(method="map")[2:4], [[1.4513, 0.2063], [-0.7927, 0.3750]], atol=5e-4)
+    assert_allclose(fit.sum_scores().iloc[[0, 40], :3], [[10, -1.3682, 0.5680], [50, 2.9585, 0.3891]], atol=5e-4)
 
 
 def test_hra_baseline(shared):

@@ -61,8 +61,8 @@ def read(path: Path) -> dict[str, Any]:
         contents = json.loads(archive.read(_CONTENTS))
         if contents["format"] > FORMAT:
             raise FileError(
-                f'"{path}" was saved by a newer jirt ({contents.get("jirt")}), in format {contents["format"]}. This one '
-                f"reads formats up to {FORMAT}: upgrade it."
+                f'"{path}" was saved by a newer jirt ({contents.get("jirt")}), in format {contents["format"]}. '
+                f"This one reads formats up to {FORMAT}: upgrade it."
             )
         return dict(_decoded(contents, archive))
 
