@@ -150,7 +150,9 @@ def test_families_and_traits_on_the_command_line(run):
     fit = jirt.fit(jirt.Model(families, loadings={"x": "d1_*", "y": "d2_*"}), jirt.read(table))
     assert (status, errors) == (0, "")
     assert printed.startswith(fit.describe())
-    pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), fit.scores())
+    pd.testing.assert_frame_equal(
+        pd.read_csv("scores.csv"), fit.scores().assign(row=range(1, 301)).iloc[:, [4, 0, 1, 2, 3]]
+    )
     assert "--family 'd1_1=bounded-integer(0, 5)'" in run(table, "--family binomial(4)")[2]
     assert "as in Python" in run(table, "--family binomial")[2]
 

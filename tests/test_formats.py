@@ -103,6 +103,18 @@ def test_spss_labels_and_missing_codes(tmp_path):
     assert turned.codes.tolist() == [[0, 1]]
 
 
+def test_a_fit_keeps_value_labels(tmp_path):
+    table = jirt.datasets.lsat7().assign(arm=np.arange(1000) % 2 + 1)
+    labels = {"arm": {1: "placebo", 2: "active"}, "q1": {0: "no", 1: "yes"}}
+    pyreadstat.write_sav(table, path := tmp_path / "a.sav", variable_value_labels=labels)
+    jirt.fit(jirt.Model(latent=jirt.Static(jirt.Random("arm"))), jirt.read(path, items="q*")).save(tmp_path / "fit")
+    fit = jirt.load(tmp_path / "fit")
+    assert fit.scores({"arm": 2, "q1": 1}).equals(fit.scores({"arm": "active", "q1": "Yes"}))
+    pyreadstat.write_sav(table, path, variable_value_labels={"q1": {0: "yes", 1: "no"}})
+    with pytest.raises(jirt.DataError, match='"q1" codes "yes" as 0, but the fit had it as 1'):
+        fit.scores(path)
+
+
 def test_sparse_arrays_hold_the_answers_that_they_store():
     stored = sparse.csr_array(([0, 1, 1], ([0, 1, 2], [0, 0, 1])), (3, 2))
     assert jirt.read(stored, levels=[0, 1]).codes.tolist() == [[0, 1, -1], [-1, -1, 1]]

@@ -306,3 +306,20 @@ def test_a_covariate_holds_from_one_visit_to_the_next():
 def test_mistakes_are_named(make, message):
     with pytest.raises(jirt.JirtError, match=message):
         make()
+
+
+def test_a_saved_ode_needs_its_functions_and_scores_alike(tmp_path):
+    def rates(t, y, p, x):
+        return -p.k * y
+
+    def model(rates):
+        latent = jirt.ODE(rates, lambda p, x: 0.0, lambda t, y, p, x: p.base + y, base=jirt.Random(), k=jirt.Shared())
+        return jirt.Model(latent=latent, fixed={"k.mean": 0.3, "a": 1, "b[q1]": 0, "b[q2]": 1})
+
+    design = pd.DataFrame({"id": np.arange(80) // 2, "time": [1, 4] * 40})
+    design = jirt.read(design, id="id", time="time", items=[], doses=jirt.Doses(amount=2))
+    data = jirt.simulate(model(rates), {"base.mean": 0, "base.sd": 1}, design, seed=0)
+    (fit := jirt.fit(model(rates), data)).save(path := tmp_path / "ode.jirt")
+    np.testing.assert_allclose(jirt.load(path, fit.model).scores(data.to_frame()), fit.scores(), atol=1e-8)
+    with pytest.raises(jirt.FileError, match="gives other values"):
+        jirt.load(path, model(lambda t, y, p, x: -p.k * y**2))

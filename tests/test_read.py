@@ -139,6 +139,13 @@ def test_an_items_own_levels_beat_a_pattern(read):
         (CLEAN + "3,0,a,1,1\n", WIDE, r"row 5 and row 6.*drop=\[6\]"),
         (CLEAN, {}, 'Pass id="id", time="week"'),
         (CLEAN, {**WIDE, "drop": [9]}, "row 9, which the table lacks"),
+        ("id q1 q2\n1 1 0\n2   1\n3 0 0\n", {"id": "id"}, "Line 3 .* has 2 fields"),
+        (CLEAN[:-5], WIDE, "cut off"),
+        ('id,q,note\n1,0,"ill\n2,1,ok\n3,1,70"\n', {"id": "id", "items": "q"}, "row 1 .* runs on over other rows"),
+        ("q;x;y\n" + "1;900;2,5\n" * 70 + "0;1.250;3,5\n", {"items": "q"}, '"1.250" .row 71'),
+        (CLEAN.replace("2.5", "-99"), {**WIDE, "missing": -99}, '"week" has the missing code -99.* in row 4'),
+        ("id,a,b\nA,maybe,later\nB,1,0\nC,0,1\n", {"id": "id"}, '"maybe" .row 1'),
+        ("ID,DATE,TIME,ITEM,DV\n1,01/15/2024,9.5,1,2\n", {}, "time of day"),
         ("0,1,1\n1,0,1\n", {}, "has no header"),
         ("q\nlow\nhigh\n", {}, "in order in levels="),
         ("id,a,b\nP1,refused,refused\nP2,1,0\nP3,0,1\n", {"id": "id"}, '"refused" .row 1'),
@@ -192,7 +199,19 @@ DATES = ["2024-01-13", "2024-02-03", "2024-03-01", "2024-01-31"]
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d%b%Y", "%B %d, %Y", "%Y%m%d", None]
+    "form",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%y",
+        "%d%b%Y",
+        "%B %d, %Y",
+        "%Y%m%d",
+        "%d%b%Y:%H:%M:%S",
+        "%m/%d/%Y %I:%M %p",
+        None,
+    ],
 )
 def test_dates_as_time(read, form):
     dates = pd.to_datetime(DATES)
@@ -203,7 +222,7 @@ def test_dates_as_time(read, form):
 
 
 def test_serial_dates_and_marks_between_thousands(read):
-    data = read('id,on,x,q\n1,45300,"1,200.5",0\n1,45311,\N{MINUS SIGN}2 000,1\n', id="id", time="on", items="q")
+    data = read('id,date,x,q\n1,45300,"1,200.5",0\n1,45311,\N{MINUS SIGN}2 000,1\n', id="id", time="date", items="q")
     assert (data.times.tolist(), data.visits["x"].tolist()) == ([0, 11], [1200.5, -2000])
 
 
@@ -216,7 +235,13 @@ def test_dates_count_from_an_origin_and_so_do_doses():
 
 @pytest.mark.parametrize(
     ("dates", "message"),
-    [(["01/02/2024", "03/02/2024"], "day or the month comes first"), (["2024-01-02", "2024-03"], '"2024-03" .row 2')],
+    [
+        (["01/02/2024", "03/02/2024"], "order of day, month and year"),
+        (["24/01/15", "24/02/16"], "order of day"),
+        ([20240115, 20240231], "20240231 .row 2"),
+        ([45300, 45311], "serial dates"),
+        (["2024-01-02", "2024-03"], '"2024-03" .row 2'),
+    ],
 )
 def test_doubtful_dates_are_refused(dates, message):
     with pytest.raises(jirt.DataError, match=message):
@@ -231,6 +256,8 @@ NONMEM = "ID,TIME,ITEM,DV,MDV\n1,0,1,2,0\n1,0,2,.,0\n1,0,100,9,1\n1,4,1,0,0\n2,0
     [
         NONMEM,
         NONMEM.lower(),
+        NONMEM + "C1,8,1,3,0\n",
+        "TABLE NO.  1\n" + NONMEM,
         "# A trial of two\n@" + NONMEM.replace(",", " ").replace("\n2 0", "\n#1 8 1 1 0\n2 0"),
         "# ID is the subject\n# " + NONMEM.replace(",", "\t"),
         "TABLE NO.  1\n" + NONMEM.replace(",", "  ").replace("\n1", "\n 1.0000E+00").replace("\n2", "\n 2.0000E+00"),
@@ -241,6 +268,19 @@ def test_nonmem_tables_need_no_options(read, text):
     data = read(text)
     assert (data.items, data.times.tolist(), data.subject.tolist()) == (("1", "2"), [0, 4, 0], [0, 0, 1])
     assert (data.levels, data.codes.tolist()) == (((0, 2), (1,)), [[1, 0, -1], [-1, -1, 0]])
+
+
+def test_an_amount_without_flags_is_a_dose(read):
+    data = read("ID,TIME,ITEM,AMT,DV\n1,0,1,0,2\n1,1,1,100,0\n1,2,1,0,3\n")
+    assert (data.levels, data.doses()["amount"].tolist()) == (((2, 3),), [100])
+
+
+def test_codes_that_look_like_numbers_or_like_nothing(read):
+    long = {"id": "id", "item": "item", "response": "y"}
+    assert read("id,item,y\n1,1.1,0\n2,1.10,1\n3,01,1\n", **long).items == ("01", "1.1", "1.10")
+    assert read("q\nNA\nS\nA\n", levels=["NA", "S", "A"]).codes.tolist() == [[0, 1, 2]]
+    assert read("a,b\n1,1\nNA,NA\n0,0\n").n_subjects == 3
+    assert read("site,q\n01,0\n02,1\n", where={"site": ["01", "03"]}).notes[0].startswith("where= lists 1 value")
 
 
 def test_an_sdtm_table_leads_to_its_call():

@@ -85,6 +85,11 @@ def test_programs_are_dropped_before_memory_maps_run_out(monkeypatch):
     assert traces == ["first", "second", "third", "first"]
 
 
+def test_a_term_that_sums_up_the_table_is_refused(trial):
+    with pytest.raises(jirt.ModelError, match="depends on the other subjects"):
+        jirt.fit(jirt.Model(latent=jirt.Linear(jirt.Random("I(age - np.mean(age))"))), read(trial))
+
+
 def test_a_calibration_serves_a_short_form(lsat_fit):
     fit = jirt.fit(jirt.Model(fixed=lsat_fit.item_params), jirt.read(jirt.datasets.lsat7(), exclude="q2"))
     assert (fit.n_parameters, fit.notes) == (2, ["The data lack 1 calibrated item: q2."])

@@ -139,11 +139,20 @@ def test_models_are_made_again_from_plain_values(model):
         "I([c for c in age])",
         "log(age).tofile('x')",
         "I(np.log.__self__)",
+        "I([True`for`log,exp`in`True*[[open,chr]]])",
+        "I([log(x)`for`log`in`[open]])",
+        "C(age, open)",
+        """center(age, 'x"]+[print(1)]#')""",
         "I('`' + str(open('x')) + '`')",
     ],
 )
 def test_formulas_that_could_run_code(formula):
     assert not is_harmless(formula)
+
+
+@pytest.mark.parametrize("formula", [FORMULA, "I(`body mass` - 60) + C(arm, contr.treatment('a b')) + np.sqrt(abs(x))"])
+def test_usual_formulas_need_not_be_passed_again(formula):
+    assert is_harmless(formula)
 
 
 def test_loading_runs_nothing_from_the_file(path, tmp_path):

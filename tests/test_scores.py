@@ -129,6 +129,19 @@ def test_plausible_values_follow_a_skewed_posterior(lsat_fit):
     assert abs(np.corrcoef(drawn[:, :-1].ravel(), drawn[:, 1:].ravel())[0, 1]) < 0.03
 
 
+def test_subjects_scored_one_by_one_get_different_errors(worded):
+    drawn = [worded.plausible_values({"who": k, "q1": "right"}, 1)["trait_1"][0] for k in range(40)]
+    assert np.std(drawn) > 0.6
+
+
+def test_times_are_of_the_fits_kind(fit, few):
+    assert fit.scores({"time": 45000, "score1": 2})["time"].tolist() == [45000]
+    with pytest.raises(jirt.DataError, match="durations"):
+        fit.scores(few.assign(time=pd.to_timedelta(few["time"], "W")))
+    with pytest.raises(jirt.DataError, match='time column, "time"'):
+        fit.scores(few.drop(columns="time"))
+
+
 def test_plausible_values_and_modes_with_variation_between_visits():
     """Normal measurements make the posterior normal, so all three ways must agree."""
     params = {"a": 1, "intercept[x]": 0, "intercept[y]": 0, "sd": 0.7, "baseline.mean": 0, "baseline.sd": 1}

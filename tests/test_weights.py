@@ -52,6 +52,7 @@ def test_sampling_weights_have_no_unit_and_a_sandwich_of_their_own():
     fit, larger = (
         jirt.fit(jirt.Model(), jirt.read(table.assign(w=size * table["w"]), weights="w")) for size in (1, 1e4)
     )
+    assert fit.data.subset(table.index[table["w"] < 1]).weights.mean() == pytest.approx(1)
     assert_allclose(fit.summary().iloc[:, :4], larger.summary().iloc[:, :4], rtol=1e-5)
 
     def logliks(params):
@@ -67,7 +68,9 @@ def test_sampling_weights_have_no_unit_and_a_sandwich_of_their_own():
 
 
 def test_nuts_takes_counts_where_the_trait_is_integrated_out(patterns, lsat_fit, tutorial_table):
-    summary = jirt.sample(jirt.Model(), jirt.read(patterns, weights="n"), chains=2, warmup=300).summary()
+    posterior = jirt.sample(jirt.Model(), jirt.read(patterns, weights="n"), chains=2, warmup=300)
+    summary, (logliks,) = posterior.summary(), posterior.to_arviz().log_likelihood.data_vars.values()
+    assert (logliks.shape[2], float(logliks.mean())) == (1000, pytest.approx(lsat_fit.loglik / 1000, abs=0.01))
     assert_allclose(
         summary.filter(like="a[", axis=0)["sd"], lsat_fit.summary().filter(like="a[", axis=0)["se"], rtol=0.3
     )

@@ -64,7 +64,7 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _estimate(options: argparse.Namespace, outputs: list[str]) -> int:
-    calibration = options.calibration and jirt.load(options.calibration)
+    calibration = options.calibration and _loaded(options.calibration)
     data = reading.data(options, calibration)
     model, init = models.model(options, data, calibration), {label: value(text) for label, text in options.init}
     if options.out:
@@ -84,21 +84,41 @@ def _fit(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: 
     method = jirt.Quadrature(options.method) if isinstance(options.method, int) else options.method
     fit = jirt.fit(model, data, method=method, init=init)
     print(fit.describe(options.se))
-    return fit, lambda: [fit.summary(options.se).reset_index(), fit.scores()]
+    return fit, lambda: [fit.summary(options.se).reset_index(), _named(fit.scores(), data)]
 
 
 def _sample(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: Any) -> _Outcome:
     settings = {name: getattr(options, name) for name in ("chains", "warmup", "draws", "seed", "target_accept")}
     posterior = jirt.sample(model, data, init=init, **settings)
     print(posterior)
-    return posterior, lambda: [posterior.summary().reset_index(), posterior.scores(), posterior.draws().reset_index()]
+    return posterior, lambda: [
+        posterior.summary().reset_index(),
+        _named(posterior.scores(), data),
+        posterior.draws().reset_index(),
+    ]
+
+
+def _loaded(path: Path) -> Any:
+    """From a folder, the result that was saved last."""
+    if path.is_dir():
+        saved = [path / _OUTPUTS[command][0] for command in ("fit", "sample")]
+        path = max(filter(Path.exists, saved), key=lambda one: one.stat().st_mtime, default=saved[0])
+    return jirt.load(path)
+
+
+def _named(scores: pd.DataFrame, data: jirt.Data) -> pd.DataFrame:
+    """Without ids, rows are known by their numbers in the file."""
+    return (
+        scores
+        if data.id
+        else scores.set_axis(
+            pd.Index(scores.index + 1 if scores.index.dtype.kind == "i" else scores.index, name="row")
+        ).reset_index()
+    )
 
 
 def _score(options: argparse.Namespace) -> int:
-    if options.fit.is_dir():
-        saved = [options.fit / outputs[0] for outputs in (_OUTPUTS["fit"], _OUTPUTS["sample"])]
-        options.fit = max(filter(Path.exists, saved), key=lambda path: path.stat().st_mtime, default=saved[0])
-    result = jirt.load(options.fit)
+    result = _loaded(options.fit)
     if not isinstance(result, jirt.Fit | jirt.Posterior):
         raise JirtError(f'"{options.fit}" holds draws from a prior. Scoring needs a fit or a posterior.')
     data = result.read(options.file, **reading.given(options))
@@ -108,6 +128,7 @@ def _score(options: argparse.Namespace) -> int:
     if options.plausible:
         drawn = result.plausible_values(data, options.plausible, seed=options.seed)
         table = pd.concat([table, drawn.iloc[:, len(data.key_columns) :]], axis=1)
+    table = _named(table, data)
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
         write_csv(table, options.out / "scores.csv")

@@ -1,7 +1,9 @@
 """Reads another table as a fit's own was read."""
 
+import io
+import os
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,30 +16,57 @@ from jirt.data.read import read_as
 from jirt.data.recipe import Recipe
 from jirt.data.source import array_names, opened
 from jirt.data.table import Data
+from jirt.data.value_labels import relabelled
 from jirt.errors import DataError, listing, suggestion
 
-_OPTIONS = [
-    field.name for field in fields(Recipe) if field.name not in ("levels", "reverse", "reference", "is_lenient")
-]
+_OPTIONS = (
+    "id",
+    "time",
+    "origin",
+    "items",
+    "item",
+    "response",
+    "where",
+    "drop",
+    "exclude",
+    "missing",
+    "weights",
+    "doses",
+    "sheet",
+)
 
 
-def read_like(source: Any, like: Data, levels: Mapping[str, tuple[Level, ...]], options: Mapping[str, Any]) -> Data:
+def read_like(
+    source: Any, like: Data, levels: Mapping[str, tuple[Level, ...]], needs_time: bool, options: Mapping[str, Any]
+) -> Data:
     """`levels` has the fit's items, with none for those that are numbers. `options` replace those that `like` had."""
     for name in options.keys() - {*_OPTIONS}:
-        raise DataError(
-            f"{name}= is no option here: the categories are the fit's. {suggestion(name, _OPTIONS, 'options')}"
-        )
-    recipe = replace(like.recipe, **options)
-    found = opened(source, recipe.hints, recipe.sheet)
+        hint = suggestion(name, _OPTIONS, "options")
+        raise DataError(f"{name}= is no option here: the categories are the fit's. {hint}")
+    categories = {item: own for item, own in levels.items() if own}
+    recipe = replace(like.recipe, **options, levels=categories, is_lenient=True)
+    is_file = isinstance(source, str | os.PathLike | io.IOBase)
+    found = opened(source, (recipe if is_file else replace(recipe, levels=None)).hints, recipe.sheet)
     table = _respelt(found.table, like)
+    if len(table) == 1 and "id" not in options:  # one row needs no name
+        absent = [name for name in like.id if name not in table and spelling(like.time, table.columns)]
+        table = table.assign(**dict.fromkeys(absent, 1)) if absent else table
     recipe = _for_table(recipe, table, like, options)
-    recipe = replace(recipe, levels={item: own for item, own in levels.items() if own}, is_lenient=True)
-    data = read_as(found._replace(table=table), recipe, _chooser(like, levels, recipe))
+    if needs_time and recipe.time is None and not spelling("DV", table.columns):
+        raise DataError(
+            f'The table lacks the fit\'s time column, "{like.recipe.time}". Add it, or name another in time=.'
+        )
+    found = relabelled(found._replace(table=table), like.recipe.labels, like.items)
+    data = read_as(found, recipe, _chooser(like, levels, recipe))
     if data.date and like.time and not like.date:
         raise DataError(
-            f'"{data.date}" holds dates, but the fit\'s times were numbers. Give them in the unit of those.'
+            f'"{data.date}" holds dates or durations, but the fit\'s times were numbers. Give them in that unit.'
         )
-    return data
+    if len(data.items) == len(levels):
+        return data
+    present = set(data.items)
+    absent = [item for item in levels if item not in present]
+    return replace(data, notes=(*data.notes, f"Items that the table lacks count as not answered: {listing(absent)}."))
 
 
 def _respelt(table: pd.DataFrame, like: Data) -> pd.DataFrame:
@@ -60,7 +89,7 @@ def _for_table(recipe: Recipe, table: pd.DataFrame, like: Data, options: Mapping
 
     changes: dict[str, Any] = {} if has("item", "response") else {"item": None, "response": None}
     if not has("time"):
-        changes |= {"time": like.time if like.time in headers else None, "origin": None}
+        changes |= {"time": like.time if like.time in headers else None, "origin": None, "date_format": ""}
     if not has("id") and changes.get("time", recipe.time) is None and changes.get("item", recipe.item) is None:
         changes["id"] = None
     flags = {name: own for name, own in like.recipe.where.items() if spelling(name, headers)}

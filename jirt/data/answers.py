@@ -42,7 +42,10 @@ def code_table(
         own, found, blanks, row = codes[j], answers.levels[j], absent.get(name, ()), partial(locate, j)
         if kinds[j] not in numeric:
             if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered and not recipe.is_lenient:
-                declared.setdefault(name, tuple(plain(level) for level in kinds[j].categories if level not in blanks))
+                said = {str(blank).casefold() for blank in blanks}
+                declared.setdefault(
+                    name, tuple(plain(one) for one in kinds[j].categories if str(plain(one)).casefold() not in said)
+                )
             own, found = _text_answers(table.iloc[:, j], name, declared.get(name, ()), blanks, row)
         levels = tuple(level for level in found if level not in blanks) if blanks else found
         meant = [None if level in blanks else level for level in found] if levels != found else found

@@ -1,7 +1,7 @@
 """What the text in a cell means: nothing, a number, or words."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,13 @@ _GROUPED = {
     decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}'\s])\d{{3}}(?:\1\d{{3}})*([{decimal}]\d+)?")
     for decimal, other in (".,", ",.")
 }
+NO_ANSWER = re.compile(
+    r"(do ?n.?t|do not|can.?t|cannot) (know|say|choose|tell)|refus|declin|prefer not|rather not|no opinion|not sure"
+    r"|unsure|unknown|(not |in)applicable|not apply|\bmissing\b|\bskip|omitted|no (answer|response)|invalid"
+    r"|not (answered|asked|done|reached|administered|assessed|ascertained)|^(dk|n/?a)\b"
+    r"|wei(ß|ss) nicht|keine angabe|ne sai[st] pas|no sabe",
+    re.IGNORECASE,
+)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -64,12 +71,16 @@ def not_a_number(text: str, remedy: str) -> str:
     return f"which is not a number. {remedy}"
 
 
-def tidied(column: "pd.Series[Any]", decimal: str | None) -> "pd.Series[Any]":
+def tidied(column: "pd.Series[Any]", decimal: str | None, nothing: Collection[str] = NOTHING) -> "pd.Series[Any]":
     """A column of text without padding; with a `decimal` mark, as numbers if all of it is."""
     places, texts = distinct_texts(column)
-    values: list[Any] = [None if text in NOTHING else text for text in texts]
-    if decimal and all(text is None or as_number(text, decimal) is not None for text in values):
-        parsed = np.array([*(text and as_number(text, decimal) for text in values), None], float)[places]
+    values: list[Any] = [None if text in nothing else text for text in texts]
+    if (
+        decimal
+        and all(text in NOTHING or as_number(text, decimal) is not None for text in texts)
+        and not (set(texts) <= set(NOTHING) and any(values))
+    ):
+        parsed = np.array([*(as_number(text, decimal) for text in texts), None], float)[places]
         is_whole = (np.abs(parsed) < 2**53).all() and (parsed == parsed.round()).all()
         return pd.Series(parsed.astype(np.int64) if is_whole else parsed, column.index)
     return pd.Series(pd.Series(values).array.take(places, allow_fill=True), column.index)

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import distinct_texts, numbers
+from jirt.data.cells import distinct_texts, numbers, tidied
 from jirt.data.names import as_list, matching, row_name
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted
 from jirt.numerics.arrays import Bools
 
+_NONMEM_DATES = ("DATE", "DAT1", "DAT2", "DAT3")
 _DERIVED = re.compile(r"DTYPE|[A-Z]{2}DRVFL")
 _ANALYSED = re.compile(r"ANL\d\dFL")
 _TOTAL_CODE = re.compile(r"TOT(AL|S|\d*)$|^TOT|SUM$", re.IGNORECASE)
@@ -35,12 +36,18 @@ def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe
     names = by_capitals(table)
     if not {"ID", "DV"} <= names.keys():
         return table, recipe
-    if table.columns[0].upper() == "C" and table.dtypes.iloc[0].kind == "O":  # IGNORE=C
-        table = table[~table.iloc[:, 0].astype(str).str.upper().str.startswith("C")]
-    item = names.get("ITEM", names.get("DVID"))
+    item = names.get("ITEM", names.get("DVID")) if recipe.item is None else recipe.item
     is_wide = recipe.items is not None and (not as_list(recipe.items) or matching(recipe.items, [names["DV"]], None))
-    if recipe.item is not None or is_wide or not (item or (recipe.items is None and names.keys() & {"MDV", "EVID"})):
+    is_marked = recipe.items is None and names.keys() & {"MDV", "EVID", "AMT"}
+    table = _without_ignored(table)
+    if (recipe.item is not None and recipe.response is not None) or is_wide or (item is None and not is_marked):
         return table, recipe
+    if recipe.time is None and (date := next((names[name] for name in _NONMEM_DATES if name in names), None)):
+        raise DataError(
+            f'The table has "{date}", so TIME is a time of day. Pass time="{date}", or a column of whole times.'
+        )
+    if "AMT" in names and not nonmem_flags(table) and recipe.doses is None:  # as NM-TRAN infers it
+        table = table.assign(EVID=1 * (numbers(table[names["AMT"]], 'The column "AMT"', "Correct it.") > 0))
     if item is None:
         table = table.assign(**{(item := "ITEM"): names["DV"]})
     is_keyed = names.get("TIME") in as_list(recipe.id)
@@ -51,6 +58,18 @@ def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe
         item=item,
         response=names["DV"] if recipe.response is None else recipe.response,
     )
+
+
+def _without_ignored(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows that start with C or @, where the first column is for that mark or else holds numbers."""
+    if (first := table.iloc[:, 0]).dtype.kind != "O":
+        return table
+    is_ignored = first.astype(str).str.match(r"\s*[Cc@]").to_numpy(bool, na_value=False)
+    if str(first.name).upper() in ("C", "IGNORE"):
+        return table[~is_ignored]
+    rest = tidied(first[~is_ignored], ".")
+    is_commented = 0 < is_ignored.mean() < 0.5 and rest.dtype.kind in "if"
+    return table[~is_ignored].assign(**{str(first.name): rest}) if is_commented else table
 
 
 def nonmem_flags(table: pd.DataFrame) -> list[str]:

@@ -82,6 +82,8 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
             f"The term {term} depends on the table that it meets, so given values of its effect would change their "
             "meaning here. Write its constants into the formula, as in I(age - 60), and fit with that."
         )
+    if "(" in formula or "{" in formula:
+        _refuse_summaries(formula, matrix, table)
     if clash := {"mean", "sd"} & set(columns):
         raise ModelError(
             f'A covariate called "{clash.pop()}" would share its label with a parameter. Rename the column.'
@@ -93,6 +95,18 @@ def learn_design(formula: str, data: Data, labels: list[str]) -> Design:
         tuple((name, found) for name, found in factors.items() if found),
         tuple(factors),
     )
+
+
+def _refuse_summaries(formula: str, matrix: Any, table: pd.DataFrame) -> None:
+    """A subject's terms must be the same in any table."""
+    whole = matrix.to_numpy(float)
+    for row in {*np.nan_to_num(whole).argmin(0), *np.nan_to_num(whole).argmax(0)}:
+        alone = _expanded(formula, matrix.model_spec, table.iloc[[row]]).to_numpy(float)[0]
+        for term in matrix.columns[~np.isclose(alone, whole[row], equal_nan=True)]:
+            raise ModelError(
+                f"The term {term} depends on the other subjects in the table, so it would change on a new one. Use "
+                "center(age) or scale(age), which keep their constants, or write them in, as in I(age - 60)."
+            )
 
 
 def visit_covariates(names: tuple[str, ...], data: Data) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jirt.data.cells import numbers
 from jirt.data.conventions import by_capitals
-from jirt.data.dates import as_days, days_between
+from jirt.data.dates import as_dates, days_between
 from jirt.data.names import column_named, row_name, spelling
 from jirt.data.source import load
 from jirt.errors import DataError, listing, true_or_false
@@ -72,7 +72,8 @@ class Calendar(NamedTuple):
     """For data whose times came from dates."""
 
     column: str
-    origins: Floats  # [subject], as `as_days` gives them
+    form: str
+    origins: Floats  # [subject], in days since 1970
 
 
 def together(parts: Sequence[Dosing]) -> Dosing:
@@ -115,8 +116,8 @@ def described(
             )
     if calendar and isinstance(columns["time"], str):
         name = column_named(table, columns["time"], "the time of the doses")
-        if (days := as_days(table[name], f'The column "{name}"')) is not None:
-            table = table.assign(**{name: days_between(calendar.origins[subject], days)})
+        if (dates := as_dates(table[name], f'The column "{name}"', calendar.form)) is not None:
+            table = table.assign(**{name: days_between(calendar.origins[subject], dates.days)})
     rows = pd.DataFrame({"subject": subject, "first": doses.first}, table.index).assign(
         **{name: _numbers(table, one) if isinstance(one, str) else float(one) for name, one in columns.items()}
     )[subject >= 0]

@@ -1,11 +1,12 @@
 """Finds the separator and the header in a file's first lines, among titles, comments and a survey tool's labels."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from jirt.data.cells import NOTHING, is_number
+from jirt.data.cells import NO_ANSWER, NOTHING, is_number
 
 SPACES = " "
 _MOST_LABEL_ROWS = 3
@@ -48,7 +49,7 @@ def heading(lines: Sequence[str], columns: Collection[str], answers: Collection[
         not row.is_marked for row in rows
     ):
         spaced = _rows(lines, SPACES)
-        if sum(map(is_number, spaced[-1].cells)) > 1:
+        if spaced and sum(map(is_number, spaced[-1].cells)) > 1:
             separator, rows = SPACES, spaced
     if not rows:
         return None
@@ -66,7 +67,7 @@ def _rows(lines: Sequence[str], separator: str) -> list[Row]:
         lines = [" ".join(line.split()).replace("# ", "#", 1).replace("@ ", "@", 1) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [Row([cell.strip() for cell in cells], reader.line_num) for cells in reader]
-    return [row for row in rows if row.filled]
+    return [row for row in rows if row.filled and not " ".join(row.cells[:2]).startswith("TABLE NO.")]
 
 
 def _named(row: Row, columns: Collection[str]) -> int:
@@ -116,6 +117,12 @@ def _filled(rows: list[Row], column: int) -> set[str]:
 def _are_labels(row: Row, numeric: list[int], below: list[set[str]], answers: Collection[str]) -> bool:
     texts = [text for k in numeric for text in _filled([row], k)]
     recurs = any(cell in cells for cell, cells in zip(row.cells, below, strict=False))
-    # A first subject with an id who refused every item is no header.
+    # A first subject who gave only words is no header.
+    is_answer = any(text.casefold() in answers or (len(text) < 20 and NO_ANSWER.search(text)) for text in texts)
     is_one_answer = len(set(texts)) == 1 and bool(row.cells[0]) and 0 not in numeric
-    return bool(texts) and not (recurs or is_one_answer or any(text.casefold() in answers for text in texts))
+    is_id = 0 not in numeric and _shape(row.cells[0]) in map(_shape, below[0])
+    return bool(texts) and not (recurs or is_answer or is_one_answer or is_id)
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]", "a", text))

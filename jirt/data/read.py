@@ -81,9 +81,10 @@ def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
     whole, recipe = conventions.as_nonmem(found.table, recipe)
     if known is None:
         conventions.refuse_unnamed_cdisc(whole, recipe)
-    records = rows.filtered(whole, value_labels.where_in_codes(recipe.where, found.labels), recipe.drop)
+    records, unmet = rows.filtered(whole, value_labels.where_in_codes(recipe.where, found.labels), recipe.drop)
     recipe = _in_headers(recipe, records)
-    records, keys, notes = _keyed(records, recipe)
+    records, keys, recipe, notes = _keyed(records, recipe)
+    notes += unmet + (rows.id_notes(records, keys.ids) if len(records) > 1 else [])
     table = records if (is_event := dose_rows(records)) is None else records[~is_event]
     if table.empty:
         raise DataError("Every row is a dose or another event, so there is no visit. Check where= and EVID.")
@@ -107,7 +108,7 @@ def _in_headers(recipe: Recipe, table: pd.DataFrame) -> Recipe:
     return replace(recipe, id=[column_named(table, name, "id") for name in as_list(recipe.id)], **named)
 
 
-def _keyed(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Keys, list[str]]:
+def _keyed(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Keys, Recipe, list[str]]:
     """With clean ids, times and weights; and notes."""
     ids, times, notes = as_list(recipe.id), as_list(recipe.time), []
     if times and not ids:
@@ -116,18 +117,22 @@ def _keyed(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Keys, lis
         raise DataError("origin= needs a column of dates in time=.")
     table = rows.with_clean_ids(table, ids, recipe.drop)
     if recipe.weights is not None:
-        weights = rows.row_weights(table, str(recipe.weights), subject := rows.numbered(table, ids), recipe.drop)
+        weights = rows.row_weights(table, recipe, subject := rows.numbered(table, ids))
         table = table.assign(**{str(recipe.weights): weights})[weights > 0]
         if count := len(np.unique(subject[weights == 0])):
             notes.append(f"Left out {counted(count, 'subject')} with a weight of 0.")
     if times:
-        origin = None if recipe.origin is None else str(recipe.origin)
-        table, time = rows.with_times(table, times[0], origin, ids, recipe.drop)
+        table, time, form = rows.with_times(table, recipe)
+        recipe = replace(recipe, date_format=form)
         if time != times[0]:
-            start = origin or "each subject's first date (origin= can name another)"
-            notes.append(f'Time is "{time}", counted from {start}.')
+            start = recipe.origin or "each subject's first date (origin= can name another)"
+            notes.append(
+                f'Time is "{time}", counted from {start}.'
+                if table[times[0]].dtype.kind != "m"
+                else f'Time is "{time}".'
+            )
             times.append(time)
-    return table, Keys(ids, times, recipe.drop), notes
+    return table, Keys(ids, times, recipe.drop), recipe, notes
 
 
 def _chooser(recipe: Recipe, named: set[str]) -> Choose:
@@ -160,6 +165,7 @@ def _arranged(table: pd.DataFrame, keys: Keys, recipe: Recipe, choose: Choose, n
     if item is None and response is None:
         if recipe.items is None or as_list(recipe.items):
             check(table, [])
+            table = conventions.observed(table) if "DV" in conventions.by_capitals(table) else table
         return arrange.wide(table, keys, choose)
     if item is None or response is None or not keys.ids:
         raise DataError("A long table needs all of id=, item= (the item's name) and response= (the answer).")
@@ -194,7 +200,8 @@ def _coded(arranged: Arranged, keys: Keys, recipe: Recipe, found: Opened, notes:
         declared=declared,
         notes=notes,
         recipe=Recipe(
-            **{role: getattr(recipe, role) for role in ("id", "time", "origin", "item", "response")},
+            **{role: getattr(recipe, role) for role in ("id", "time", "origin", "item", "response", "date_format")},
+            labels={name: own for name, own in labels.items() if name not in keys.columns},
             items=_texts(recipe.items),
             exclude=_texts(recipe.exclude),
             where={name: as_list(own) for name, own in recipe.where.items() if conventions.is_row_flag(str(name))},
@@ -202,7 +209,7 @@ def _coded(arranged: Arranged, keys: Keys, recipe: Recipe, found: Opened, notes:
         ),
     )
     if labels:
-        value_labels.refuse_non_answers(data, labels, recipe)
+        value_labels.refuse_non_answers(data, labels, recipe.levels)
         return value_labels.with_factors(data, labels)
     return data
 
@@ -216,4 +223,7 @@ def _weighted(data: Data, column: str) -> Data:
     weights = np.empty(data.n_subjects)
     weights[data.subject] = data.visits[column].to_numpy(float)
     is_sampled = bool((weights != weights.round()).any())
-    return replace(data, weights=weights / weights.mean() if is_sampled else weights, is_sampled=is_sampled)
+    if is_sampled:
+        return replace(data, weights=weights / weights.mean(), is_sampled=True)
+    note = "The weights were taken as counts of subjects. If they are sampling weights, divide them by their mean."
+    return replace(data, weights=weights, notes=data.notes + (note,) * bool(weights.min() > 10))

@@ -29,16 +29,21 @@ class Recipe:
     weights: str | int | None = None
     doses: Any = None
     sheet: str | int | None = None
+    date_format: str | None = None  # that the fit's table had, or "" if its times were numbers
+    labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)  # of values, in the fit's table
     is_lenient: bool = False  # for a fit's items: patterns may match nothing, and its categories judge the answers
 
     @property
     def hints(self) -> Hints:
         columns = [self.time, self.origin, self.item, self.response, self.weights, *self.where]
-        answers = [
-            word
+        levels, missing = (
+            {
+                word
+                for own in (option.values() if isinstance(option, Mapping) else [option])
+                for word in as_list(own)
+                if isinstance(word, str)
+            }
             for option in (self.levels, self.missing)
-            for own in (option.values() if isinstance(option, Mapping) else [option])
-            for word in as_list(own)
-            if isinstance(word, str)
-        ]
-        return Hints(as_list(self.id), [name for name in columns if isinstance(name, str)], set(answers))
+        )
+        ids = as_list(self.id) + [self.item] * (self.id is not None and isinstance(self.item, str))
+        return Hints(ids, [name for name in columns if isinstance(name, str)], levels, missing)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.conventions import by_capitals
-from jirt.data.dates import as_days
+from jirt.data.dates import as_dates
 from jirt.data.doses import Calendar, Doses, described, dose_rows, from_nonmem, own_columns, together
 from jirt.data.table import Data
 from jirt.errors import DataError
@@ -56,8 +56,10 @@ def dosed(data: Data, doses: Any) -> Data:
     for name in own_columns(regimens):
         data.covariate(name)
     calendar = None
-    if data.date and (days := as_days(data.visits[data.date], data.date)) is not None:
-        calendar = Calendar(data.date, np.empty(data.n_subjects))
-        calendar.origins[data.subject] = days - data.times
+    if data.date and data.visits[data.date].dtype.kind != "m":
+        dates = as_dates(data.visits[data.date], data.date, data.recipe.date_format)
+        assert dates is not None
+        calendar = Calendar(data.date, dates.form, np.empty(data.n_subjects))
+        calendar.origins[data.subject] = dates.days - data.times
     parts = [described(one, data.visits, data.subject, data.subject_keys(), data.time, calendar) for one in regimens]
     return replace(data, dosing=together(parts), regimens=regimens)

@@ -10,8 +10,9 @@ import pandas as pd
 
 from jirt.data.cells import NOTHING, as_number, distinct_texts, numbers, stripped
 from jirt.data.conventions import is_row_flag
-from jirt.data.dates import as_days, days_between
+from jirt.data.dates import as_dates, days_between
 from jirt.data.names import as_list, column_named, row_name, row_number
+from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Bools, Floats, Ints
 
@@ -19,7 +20,9 @@ TIME_NAMES = re.compile(r"(a?visit|time(point)?|week|day|month|year|wave|occasio
 _LISTED = 12  # rows that a remedy spells out
 
 
-def filtered(table: pd.DataFrame, where: Mapping[str, Any], drop: Any) -> pd.DataFrame:
+def filtered(table: pd.DataFrame, where: Mapping[str, Any], drop: Any) -> tuple[pd.DataFrame, list[str]]:
+    """And notes."""
+    notes = []
     if rows := as_list(drop):
         is_numbered = pd.api.types.is_integer_dtype(table.index)
         names = table.index + 1 if is_numbered else table.index.map(str)
@@ -30,19 +33,22 @@ def filtered(table: pd.DataFrame, where: Mapping[str, Any], drop: Any) -> pd.Dat
     for name, wanted in where.items():
         column = table[column_named(table, name, "where")]
         places, texts = distinct_texts(column)
-        values = set(map(_meaning, as_list(wanted) or [None]))
-        keep = np.array([_meaning(text) in values for text in [*texts, None]])[places]
+        values = {_meaning(one, column.dtype.kind in "iuf") for one in as_list(wanted) or [None]}
+        found = list(map(_meaning, [*texts, None]))
+        keep = np.array([one in values for one in found])[places]
+        if unmet := len(values.difference(found)):
+            notes.append(f'where= lists {counted(unmet, "value")} of "{name}" that no row has. Check the spelling.')
         if not keep.any():
             present = listing(dict.fromkeys(map(repr, [*texts, *[""] * bool((places < 0).any())])))
             raise DataError(f'where= leaves no row: "{name}" has {present}, not {listing(map(repr, as_list(wanted)))}.')
         table = table if keep.all() else table[keep]
-    return table
+    return table, notes
 
 
-def _meaning(value: Any) -> Any:
-    """Equal for 1, 1.0 and "1", but not for "01"."""
+def _meaning(value: Any, is_numeric: bool = False) -> Any:
+    """Equal for 1, 1.0 and "1", but not for "01" unless the column is numeric."""
     text = "" if value is None else str(value).strip()
-    number = None if re.match(r"0\d|\d{16}", text) else as_number(text)
+    number = None if re.match(r"\d{16}" if is_numeric else r"0\d|\d{16}", text) else as_number(text)
     return None if text in NOTHING else text if number is None else number
 
 
@@ -79,28 +85,46 @@ def with_clean_ids(table: pd.DataFrame, ids: list[str], dropped: Any) -> pd.Data
     return table
 
 
-def with_times(
-    table: pd.DataFrame, time: str, origin: str | None, ids: list[str], dropped: Any
-) -> tuple[pd.DataFrame, str]:
-    """With a column of times as numbers, and its name. Dates give days since `origin`, or each subject's first row."""
+def with_times(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, str, str]:
+    """With a column of times as numbers; its name; and the format of any dates, which give days since the origin or
+    each subject's first row.
+    """
+    time, origin, form = str(recipe.time), recipe.origin, ""
     column, what = table[time], f'The time column "{time}"'
+    _refuse_missing_codes(table, time, what, recipe)
     if column.dtype.kind == "m":
-        table = table.assign(**{time: column.dt.total_seconds() / 86400})
-    elif (days := as_days(column, what)) is not None:
-        refuse_gaps(table, np.isnan(days), what, dropped)
-        starts = days if origin is None else as_days(table[origin], f'The origin "{origin}"')
+        times, form = column.dt.total_seconds().to_numpy() / 86400, "any"
+    elif (dates := as_dates(column, what, recipe.date_format)) is not None:
+        refuse_gaps(table, np.isnan(dates.days), what, recipe.drop)
+        starts = dates if origin is None else as_dates(table[str(origin)], f'The origin "{origin}"', dates.form)
         if starts is None:
             raise DataError(f'origin="{origin}" must be a column of dates, such as that of the first dose.')
-        firsts = pd.Series(starts).groupby(numbered(table, ids)).transform("min").to_numpy()
-        refuse_gaps(table, np.isnan(firsts), f'The origin "{origin}"', dropped)
-        time = "days" if "days" not in table else f"{time} in days"
-        return table.assign(**{time: days_between(firsts, days)}), time
+        firsts = pd.Series(starts.days).groupby(numbered(table, as_list(recipe.id))).transform("min").to_numpy()
+        refuse_gaps(table, np.isnan(firsts), f'The origin "{origin}"', recipe.drop)
+        times, form = days_between(firsts, dates.days), dates.form
     elif origin is not None:
         raise DataError(f'origin= is for dates, but "{time}" holds none. Leave it out.')
-    elif not pd.api.types.is_numeric_dtype(column):
-        table = table.assign(**{time: numbers(column, what, "Give times as numbers, such as weeks, or as dates.")})
-    refuse_gaps(table, ~np.isfinite(table[time].to_numpy(float, na_value=np.nan)), what, dropped)
-    return table, time
+    else:
+        given = numbers(column, what, "Give times as numbers, such as weeks, or as dates such as 2024-02-01.")
+        table, times = (
+            table if given is column else table.assign(**{time: given}),
+            given.to_numpy(float, na_value=np.nan),
+        )
+    refuse_gaps(table, ~np.isfinite(times), what, recipe.drop)
+    if not form:
+        return table, time, form
+    time = "days" if "days" not in table else f"{time} in days"
+    return table.assign(**{time: times}), time, form
+
+
+def _refuse_missing_codes(table: pd.DataFrame, name: str, what: str, recipe: Recipe) -> None:
+    codes = [] if isinstance(recipe.missing, Mapping) else as_list(recipe.missing)
+    if codes and table[name].dtype.kind in "iuf" and (absent := table[name].isin(codes).to_numpy(bool)).any():
+        raise DataError(
+            f"{what} has the missing code {table[name][absent].iloc[0]:g} in "
+            f"{row_name(table.index, int(absent.argmax()))}. Fill it in, or {dropping(table, absent, recipe.drop)}. "
+            "If it is a real value here, give missing= as a dict by item."
+        )
 
 
 def numbered(table: pd.DataFrame, columns: list[str], group: Ints | None = None) -> Ints:
@@ -156,9 +180,10 @@ def _telling_apart(table: pd.DataFrame, columns: list[str], group: Ints) -> str 
     return min(helpful, key=lambda name: table[name].nunique(), default=None)
 
 
-def row_weights(table: pd.DataFrame, name: str, subject: Ints, dropped: Any) -> Floats:
+def row_weights(table: pd.DataFrame, recipe: Recipe, subject: Ints) -> Floats:
     """Each row's subject's weight, which any of their rows may give."""
-    what = f'The weight "{name}"'
+    name, dropped, what = str(recipe.weights), recipe.drop, f'The weight "{recipe.weights}"'
+    _refuse_missing_codes(table, name, what, recipe)
     given = numbers(table[name], what, "Correct it.").to_numpy(float, na_value=np.nan)
     weights = pd.Series(given).groupby(subject).transform("first").to_numpy()
     refuse_gaps(table, np.isnan(weights), what, dropped)
@@ -172,3 +197,9 @@ def row_weights(table: pd.DataFrame, name: str, subject: Ints, dropped: Any) -> 
     if not weights.any():
         raise DataError(f"{what} is 0 for every subject. Check weights=.")
     return weights
+
+
+def id_notes(table: pd.DataFrame, ids: list[str]) -> list[str]:
+    distinct = {name: pd.Series(table[name].unique()).astype(str) for name in ids if table[name].dtype.kind == "O"}
+    alike = [name for name, own in distinct.items() if own.str.lower().duplicated().any()]
+    return [f'Some ids in "{name}" differ only in case, and were taken for different subjects.' for name in alike]

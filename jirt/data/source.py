@@ -1,5 +1,6 @@
 """From a path, a data frame or an array to a pandas data frame with text headers."""
 
+import io
 import os
 import sys
 from collections import Counter
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.files import Opened, extra, read_file
-from jirt.data.text import Hints
+from jirt.data.text import Hints, as_utf8, read_text
 from jirt.errors import DataError
 
 MOST_ITEMS, MOST_CELLS = 200_000, 2_000_000_000
@@ -24,6 +25,11 @@ def load(source: Any, ids: Sequence[str | int] = ()) -> pd.DataFrame:
 def opened(source: Any, hints: Hints, sheet: str | int | None = None) -> Opened:
     if isinstance(source, str | os.PathLike):
         found = read_file(Path(source).expanduser(), hints, sheet)
+    elif isinstance(source, io.IOBase):
+        raw = source.read()
+        found = Opened(
+            *read_text(as_utf8(raw.encode() if isinstance(raw, str) else raw, "the file"), "the file", hints)
+        )
     elif isinstance(source, pd.DataFrame):
         found = Opened(source)
     elif "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source):

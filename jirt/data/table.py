@@ -69,7 +69,7 @@ class Data:
     @property
     def date(self) -> str | None:
         """The column of dates that the times came from."""
-        return str(self.recipe.time) if self.recipe.time != self.time and self.recipe.time in self.visits else None
+        return str(self.recipe.time) if self.recipe.date_format and self.recipe.time in self.visits else None
 
     @property
     def key_columns(self) -> list[str]:
@@ -195,7 +195,12 @@ class Data:
             )
         if not wanted:
             raise DataError("No ids were given. A subset needs at least one subject.")
-        return self.of_subjects(index.isin(wanted))
+        own = self.of_subjects(index.isin(wanted))
+        return (
+            replace(own, weights=own.weights / own.weights.mean())
+            if own.is_sampled and own.weights is not None
+            else own
+        )
 
     def of_subjects(self, subjects: Bools) -> "Data":
         rows = subjects[self.subject]

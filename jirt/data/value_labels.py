@@ -1,23 +1,18 @@
 """The value labels of SPSS and Stata. Items keep their codes, and covariates take the labels."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from jirt.data.cells import NO_ANSWER
 from jirt.data.coding import plain
-from jirt.data.files import ValueLabels
+from jirt.data.files import Opened, ValueLabels
 from jirt.data.names import as_list, assigned, spelling
 from jirt.data.recipe import Recipe
 from jirt.data.table import Data
 from jirt.errors import DataError
-
-_NO_ANSWER = re.compile(
-    r"(do ?n.?t|do not) know|refus|not applicable|\bmissing\b|no (answer|response)|not (answered|asked|done)|^n/?a$",
-    re.I,
-)
 
 
 def _codes(values: Any, labels: Mapping[Any, str]) -> list[Any]:
@@ -49,18 +44,36 @@ def answers_in_codes(recipe: Recipe, labels: ValueLabels, items: Sequence[str]) 
     return replace(recipe, missing=missing, levels=levels)
 
 
-def refuse_non_answers(data: Data, labels: ValueLabels, recipe: Recipe) -> None:
-    """A code for "don't know" may follow the scale's last, where no gap gives it away."""
+def refuse_non_answers(data: Data, labels: ValueLabels, levels: Any) -> None:
+    """A code for "don't know" may follow the scale's last, where no gap gives it away. Amid the scale it is a step."""
+    listed = assigned(levels, data.items, None) if isinstance(levels, Mapping) else data.items if levels else ()
     for j, item in enumerate(data.items):
-        if item in data.declared and not isinstance(data.levels[j][0], str):
-            continue
-        for code, label in labels.get(item, {}).items():
-            place = data.levels[j].index(plain(code)) if plain(code) in data.levels[j] else None
-            if place is not None and _NO_ANSWER.search(label) and recipe.levels is None and data.item_counts(j)[place]:
+        own = {plain(code): label for code, label in labels.get(item, {}).items() if item not in listed}
+        steps = [k for k, level in enumerate(data.levels[j]) if not NO_ANSWER.search(own.get(level, ""))] if own else []
+        for place, level in enumerate(data.levels[j] if steps else ()):
+            if not steps[0] <= place <= steps[-1] and data.item_counts(j)[place]:
                 raise DataError(
-                    f'Item "{item}" has the value {plain(code)}, labelled "{label}", in {data.rows_with(j, place)}. '
-                    f"Pass missing={[plain(code)]!r} or, if it is a step of the scale, list the categories in levels=."
+                    f'Item "{item}" has the value {level}, labelled "{own[level]}", in {data.rows_with(j, place)}. '
+                    f"Pass missing={[level]!r} or, if it is a step of the scale, list the categories in levels=."
                 )
+
+
+def relabelled(found: Opened, known: ValueLabels, items: Collection[str]) -> Opened:
+    """Another table, which may hold codes or labels where a fit's own had labelled codes."""
+    table, labels = found.table, dict(found.labels)
+    for name in table.columns.tolist() if known else ():
+        if (own := known.get(spelling(name, known) or "")) is None:
+            continue
+        if name in labels and spelling(name, items):
+            for code, label in labels[name].items():
+                if (old := _codes(label, own)[0]) not in (label, plain(code)):
+                    raise DataError(
+                        f'Item "{name}" codes "{label}" as {plain(code)}, but the fit had it as {old}. Recode it.'
+                    )
+        elif name not in labels and table[name].dtype.kind == "O" and spelling(name, items):
+            table = table.assign(**{name: pd.Series(_codes(table[name].tolist(), own), table.index, object)})
+        labels.setdefault(name, own)
+    return found._replace(table=table, labels=labels)
 
 
 def with_factors(data: Data, labels: ValueLabels) -> Data:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jirt.data.coding import tally
-from jirt.data.names import assigned
+from jirt.data.names import assigned, spelling
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
@@ -85,6 +85,10 @@ def _calibration_notes(fixed: Given, families: Mapping[str, Family]) -> list[str
             f"The data have none of the calibrated items ({listing(absent)}), but {listing(families)}. Name them alike."
         )
     fresh = [item for item in families if item not in fixed.items_named]
+    for item in (item for item in (fresh if absent else ()) if spelling(item, absent)):
+        raise DataError(
+            f'The data have an item "{item}", and the calibration "{spelling(item, absent)}". Spell them alike.'
+        )
     estimated = f" Items that the calibration lacks are estimated: {listing(fresh)}." * bool(fresh)
     return [f"The data lack {counted(len(absent), 'calibrated item')}: {listing(absent)}.{estimated}"] * bool(absent)
 

@@ -84,7 +84,7 @@ class Result(ABC):
 
     def read(self, source: Any, **options: Any) -> Data:
         """Another table, read as this result's own was and with its categories. `options` are those of `jirt.read`."""
-        return read_like(source, self._problem.data, self._levels, options)
+        return read_like(source, self._problem.data, self._levels, self._labels.structure.path.uses_time, options)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
         """Write one file for `jirt.load`. It holds no subject's rows unless `data` is true."""

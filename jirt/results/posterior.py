@@ -99,13 +99,19 @@ class Posterior(Draws, Scorer):
         if len(self._problem.data.subject) if log_likelihood is None else log_likelihood:
             problem, points = self._own_problem, (values_of(self._labels, row) for row in self._flat)
             answered, keys = np.flatnonzero(problem.answers_by_subject), problem.data.subject_keys()
+            counts = np.ones(len(problem.weights)) if problem.data.is_sampled else problem.weights
+            answered = answered.repeat(counts[answered].astype(int))
             with progress_line() as progress:
                 rows = [
-                    one.loglik[answered] for one in at_each(problem, points, self._steepest, self._frozen, progress)
+                    (one.loglik / counts)[answered]
+                    for one in at_each(problem, points, self._steepest, self._frozen, progress)
                 ]
             logliks = np.reshape(rows, (*self._chains.shape[:2], -1))
             joined = keys.astype(str).agg("/".join, axis=1) if keys.shape[1] > 1 else keys.squeeze(1)
             names = np.asarray(joined if problem.data.id else keys.index)[answered].tolist()
+            if counts.max() > 1:
+                copies = np.arange(len(answered)) - np.searchsorted(answered, answered)
+                names = [f"{name}/{copy + 1}" for name, copy in zip(names, copies, strict=True)]
         return arviz_bridge.inference_data(self._by_label(self._free.index), stats, logliks, names)
 
     def plot_trace(self, params: Names = None) -> Any:

@@ -1,6 +1,7 @@
 """What every result can say of subjects: its own, or new ones."""
 
 import warnings
+import zlib
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
@@ -63,7 +64,11 @@ class Scorer(Result):
 
     def plausible_values(self, data: Any = None, draws: int = 10, *, seed: int = 0) -> pd.DataFrame:
         """Draws of the trait at each visit from each subject's posterior, as `trait_1`, `trait_2` and so on."""
-        random, problem = np.random.default_rng(whole_number("seed", seed, 0)), self._to_score(data)
+        problem = self._to_score(data)
+        # The table has a say too, or subjects who are scored one by one would all get the same errors.
+        keys = pd.util.hash_pandas_object(problem.data.visit_keys().assign(_=0), index=not problem.data.id)
+        marks = (zlib.crc32(np.ascontiguousarray(part).data) for part in (keys, problem.study.answers))
+        random = np.random.default_rng([whole_number("seed", seed, 0), *marks])
         points = self._some_values(whole_number("draws", draws, 1), random)
         drawn = [one.traits for one in plausible_subjects(self._stepped(problem), points, random)]
         names = self._labels.traits or ["trait"]

@@ -75,7 +75,7 @@ def as_damage(path: Path) -> Iterator[None]:
         raise
     except (*_DAMAGE, AttributeError, StopIteration) as error:
         raise FileError(
-            f'"{path}" is damaged, or was not written by save() ({type(error).__name__}: {error}). Save it again.'
+            f'"{path}" is damaged, or is no result that jirt saved ({type(error).__name__}: {error}). Check the path.'
         ) from error
 
 

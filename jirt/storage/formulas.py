@@ -1,6 +1,7 @@
 """Formulas from a file. formulaic evaluates them as Python, so only arithmetic and known transforms get through."""
 
 import ast
+import builtins
 import re
 from typing import Any
 
@@ -11,8 +12,11 @@ _FUNCTIONS = re.compile(
     r"|contr\.(treatment|sum|helmert|diff|poly|SAS)"
     r"|np\.(log|log1p|log2|log10|exp|expm1|sqrt|square|power|abs|sign|minimum|maximum|clip|where|sin|cos|tanh|floor|round)"
 )
+# formulaic gives such a name an alias. Any other in backticks, such as `for`, it would put into the code as it is.
+_QUOTED_NAME = re.compile(r"`[^\W_]\w*[ .()/%-][\w .()/%-]*`")
+_TEXT = re.compile(r"[\w .,:;<>=+/%()-]*")
 _HARMLESS = (
-    *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.keyword),
+    *(ast.Expression, ast.Load, ast.List, ast.Tuple),
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
 )
 
@@ -25,18 +29,28 @@ def is_harmless(formula: str) -> bool:
     try:  # parsing evaluates nothing
         factors = [factor for term in formulaic.Formula(formula) for factor in term.factors]
         code = [factor.expr for factor in factors if factor.eval_method.value == "python"]
-        # Quotation marks of both sorts could make this and formulaic see different code.
-        if any("`" in text and re.search(r"""["'#\\]""", text) for text in code):
+        if any("`" in text and ("'" in text or '"' in text) for text in code):
             return False
-        trees = [ast.parse(re.sub(r"`[^`]*`", "column", text), mode="eval") for text in code]
+        trees = [ast.parse(_QUOTED_NAME.sub(" column ", text), mode="eval") for text in code]
     except (formulaic.errors.FormulaicError, SyntaxError, AttributeError):
         return False
-    return all(_is_harmless(node) for tree in trees for node in ast.walk(tree))
+    return not any("#" in text or "\\" in text for text in code) and all(
+        _is_harmless(node) for tree in trees for node in ast.walk(tree)
+    )
 
 
 def _is_harmless(node: ast.AST) -> bool:
     if isinstance(node, ast.Call | ast.Attribute):
         return bool(_FUNCTIONS.fullmatch(ast.unparse(node.func if isinstance(node, ast.Call) else node)))
+    if isinstance(node, ast.Constant):  # formulaic pastes a call's text into more code
+        return isinstance(node.value, int | float | None) or (
+            isinstance(node.value, str) and bool(_TEXT.fullmatch(node.value))
+        )
+    if isinstance(node, ast.Name | ast.keyword):
+        name = node.id if isinstance(node, ast.Name) else node.arg or "_"
+        return not name.startswith("_") and (
+            isinstance(node, ast.keyword) or name == "abs" or not hasattr(builtins, name)
+        )
     return isinstance(node, _HARMLESS)
 
 

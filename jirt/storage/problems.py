@@ -24,9 +24,10 @@ Record = Mapping[str, Any]
 def problem_record(problem: Problem, result: Record, with_rows: bool) -> dict[str, Any]:
     """`result` has the `params`, the `trait_moments` and the `outline`."""
     encoding, learnt, (model, code) = problem.encoding, problem.encoding.learnt, model_record(problem.model)
+    used = [*learnt.factors, *(name for design in learnt.designs.values() for name in design.variables)]
     record = {
         "model": model,
-        "data": data_record(problem.data, dict(zip(encoding.items, encoding.levels, strict=True)), with_rows),
+        "data": data_record(problem.data, dict(zip(encoding.items, encoding.levels, strict=True)), used, with_rows),
         "coding": {
             "items": {item: kept._asdict() for item, kept in learnt.items.items()},
             "asked": learnt.told,

@@ -1,6 +1,6 @@
 """Data as plain values and arrays: all of them, or only their columns' names and how they were read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -13,18 +13,24 @@ from jirt.data.recipe import Recipe
 from jirt.data.table import Data
 
 _NOT_SAVED = "The doses were not saved."
-_READING = ("id", "time", "origin", "item", "response", "items", "exclude", "where", "missing")
+_READING = ("id", "time", "origin", "item", "response", "items", "exclude", "where", "missing", "date_format", "labels")
 _TRUTHS = ("true_traits", "true_effects")
 
 
-def data_record(data: Data, levels: Mapping[str, tuple[Level, ...]], with_rows: bool) -> dict[str, Any]:
-    """Without rows, items have only the model's `levels`: a measurement's own are its subjects' answers."""
+def data_record(
+    data: Data, levels: Mapping[str, tuple[Level, ...]], used: Collection[str], with_rows: bool
+) -> dict[str, Any]:
+    """Without rows, items have only the model's `levels`: a measurement's own are its subjects' answers. Only
+    they and the `used` covariates keep their value labels.
+    """
+    wanted = {name.casefold() for name in (*data.items, *used)}
+    labels = {name: own for name, own in data.recipe.labels.items() if with_rows or name.casefold() in wanted}
     record = {
         "items": data.items,
         "id": data.id,
         "time": data.time,
         "columns": data.visits.columns.tolist(),
-        "reading": {name: getattr(data.recipe, name) for name in _READING},
+        "reading": {name: getattr(data.recipe, name) for name in _READING} | {"labels": labels},
         "reference": data.reference,
         "missing": data.missing,
         "reverse": data.reverse,
