@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,12 @@ def check(data):
 def test_files(suffix, tmp_path):
     WRITERS[suffix](path := tmp_path / f"table.{suffix}")
     check(jirt.read(path, **OPTIONS))
+
+
+def test_a_sas_data_set():
+    """Three made-up rows, written by R's haven, since no Python library writes the format."""
+    data = jirt.read(Path(__file__).with_name("visits.sas7bdat"), **OPTIONS)
+    assert (data.codes.tolist(), data.times.tolist()) == ([[0, -1, 1], [0, 1, 1]], [0, 14, 0])
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "xlsx", "parquet", "dta", "sav", "xpt", "sas7bdat"])

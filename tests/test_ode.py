@@ -321,5 +321,7 @@ def test_a_saved_ode_needs_its_functions_and_scores_alike(tmp_path):
     data = jirt.simulate(model(rates), {"base.mean": 0, "base.sd": 1}, design, seed=0)
     (fit := jirt.fit(model(rates), data)).save(path := tmp_path / "ode.jirt")
     np.testing.assert_allclose(jirt.load(path, fit.model).scores(data.to_frame()), fit.scores(), atol=1e-8)
+    undosed = jirt.read(pd.DataFrame({"id": [1], "time": [1]}), id="id", time="time", items=[])
+    assert jirt.sample_prior(fit.model, data, draws=2).simulate(1, undosed)[0].doses()["amount"].tolist() == [2]
     with pytest.raises(jirt.FileError, match="gives other values"):
         jirt.load(path, model(lambda t, y, p, x: -p.k * y**2))

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import io
 import os
 import re
 import shlex
@@ -35,6 +36,8 @@ _Outcome = tuple[jirt.Fit | jirt.Posterior, Callable[[], list[pd.DataFrame]]]
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack letters that users' names have
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         return _run(options)
     except JirtError as error:
