@@ -21,7 +21,7 @@ import jirt
 from jirt.cli import models, reading
 from jirt.cli.models import FAMILIES, value
 from jirt.cli.options import parser
-from jirt.data.names import as_list
+from jirt.data.names import as_list, row_numbers
 from jirt.errors import JirtError
 from jirt.storage.spreadsheets import csv_text, write_csv
 
@@ -111,13 +111,7 @@ def _loaded(path: Path) -> Any:
 
 def _named(scores: pd.DataFrame, data: jirt.Data) -> pd.DataFrame:
     """Without ids, rows are known by their numbers in the file."""
-    return (
-        scores
-        if data.id
-        else scores.set_axis(
-            pd.Index(scores.index + 1 if scores.index.dtype.kind == "i" else scores.index, name="row")
-        ).reset_index()
-    )
+    return scores if data.id else scores.set_axis(row_numbers(scores.index).rename("row")).reset_index()
 
 
 def _score(options: argparse.Namespace) -> int:

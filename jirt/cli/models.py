@@ -51,10 +51,9 @@ def model(options: argparse.Namespace, data: jirt.Data, calibration: Any) -> jir
     families, loadings, priors = _families(options), _loadings(options.loadings), _priors(options.priors)
     if calibration:
         fixed = Given({**calibration.item_params, **fixed}, "fixed", calibration.item_params.attrs)
-        own = calibration.model.items
-        families = (
-            families if options.family else assigned(own, data.items, None) | families if isinstance(own, dict) else own
-        )
+        if not options.family:
+            own = calibration.model.items
+            families = assigned(own, data.items, None) | families if isinstance(own, dict) else own
         loadings = loadings or calibration.model.loadings
     return jirt.Model(families, latent, loadings=loadings, scale=options.scale, priors=priors, fixed=fixed)
 

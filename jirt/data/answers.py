@@ -8,13 +8,23 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import NOTHING, as_number, distinct_texts, not_a_number
-from jirt.data.coding import MISSING, UNSEEN, Answers, Level, code_answers, plain, recode, refuse_unknown, widened
+from jirt.data.coding import (
+    MISSING,
+    UNSEEN,
+    Answers,
+    Level,
+    Levels,
+    code_answers,
+    plain,
+    recode,
+    refuse_unknown,
+    widened,
+)
 from jirt.data.names import as_list, assigned
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Ints
 
-Levels = tuple[Level, ...]
 _CELLS_AT_ONCE = 1 << 17
 _USUAL_MISSING_CODES = np.array([-9999, -999, -99, -9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999])
 _NOT_A_NUMBER = (

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jirt.data.coding import plain
 from jirt.data.conventions import nonmem_flags, observed
-from jirt.data.doses import dose_rows
+from jirt.data.doses import has_dose_columns
 from jirt.data.names import columns_of, refuse_other_cases, row_name
 from jirt.data.rows import numbered, refuse_gaps, refuse_repeats
 from jirt.data.source import refuse_too_large
@@ -43,7 +43,7 @@ class Arranged(NamedTuple):
 
 def wide(table: pd.DataFrame, keys: Keys, choose: Choose) -> Arranged:
     headers, taken = table.columns.tolist(), keys.columns
-    markers = _DOSE_COLUMNS if dose_rows(table) is not None else ()
+    markers = _DOSE_COLUMNS if has_dose_columns(table) else ()
     chosen = choose([name for name in headers if name not in taken and name.upper() not in markers])
     refuse_too_large(len(table), len(chosen))
     subject = numbered(table, keys.ids)

@@ -10,6 +10,7 @@ from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 
 Level = int | float | str
+Levels = tuple[Level, ...]
 MISSING = -1
 _IN_CACHE = 1 << 16
 UNSEEN = "The fit has no parameter for it: correct it, or pass it in missing=."

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,10 @@ def by_capitals(table: pd.DataFrame) -> dict[str, str]:
 def is_row_flag(name: str) -> bool:
     """Whether CDISC marks with it the rows that are fit for analysis."""
     return bool(_DERIVED.fullmatch(name.upper()) or _ANALYSED.fullmatch(name.upper()))
+
+
+def analysis_flag(names: Iterable[str]) -> str | None:
+    return next((name for name in names if _ANALYSED.fullmatch(name.upper())), None)
 
 
 def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe]:
@@ -119,7 +123,7 @@ def _remedies(
     table: pd.DataFrame, item: str | None, doubtful: Collection[str], recipe: Recipe
 ) -> tuple[list[str], dict[str, Any]]:
     causes, said, wanted = [], {str(name).upper() for name in recipe.where}, dict(recipe.where)
-    flag = next((name for name in table.columns if _ANALYSED.fullmatch(name.upper())), None)
+    flag = analysis_flag(table.columns)
     if flag and not any(map(_ANALYSED.fullmatch, said)) and 0 < _filled(table[flag]).sum() < len(table):
         wanted[flag] = "Y"
     for name in (name for name in table.columns if _DERIVED.fullmatch(name.upper()) and name.upper() not in said):

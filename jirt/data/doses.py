@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import numbers
-from jirt.data.conventions import by_capitals
+from jirt.data.conventions import by_capitals, nonmem_flags
 from jirt.data.dates import as_dates, days_between
 from jirt.data.names import column_named, row_name, spelling
 from jirt.data.source import load
@@ -136,20 +136,22 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
     return column.to_numpy(float, na_value=np.nan)
 
 
+def has_dose_columns(table: pd.DataFrame) -> bool:
+    return "AMT" in by_capitals(table) and bool(nonmem_flags(table))
+
+
 def dose_rows(table: pd.DataFrame) -> Bools | None:
     """In a NONMEM table, the events that are no observation; None for any other table."""
-    names = by_capitals(table)
-    if "AMT" not in names or not {"EVID", "MDV"} & set(names):
+    if not has_dose_columns(table):
         return None
-    if "EVID" in names:
+    if "EVID" in (names := by_capitals(table)):
         return np.nan_to_num(_numbers(table, names["EVID"])) != 0
     return (_numbers(table, names["MDV"]) == 1) & (_numbers(table, names["AMT"]) > 0)
 
 
-def from_nonmem(table: pd.DataFrame, keys: pd.DataFrame, time: str) -> Dosing:
+def from_nonmem(table: pd.DataFrame, is_event: Bools, keys: pd.DataFrame, time: str) -> Dosing:
     """A dose comes before a visit at the same time if its row does. Additional doses come after."""
-    names, is_event, subject = by_capitals(table), dose_rows(table), subjects_of(table, keys)
-    assert is_event is not None
+    names, subject = by_capitals(table), subjects_of(table, keys)
 
     def column(name: str, absent: float = 0) -> Floats:
         return np.nan_to_num(_numbers(table, names[name]), nan=absent) if name in names else np.full(len(table), absent)

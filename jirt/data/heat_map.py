@@ -1,24 +1,21 @@
 """A table of correlations that draws itself."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.drawn import Drawn
+
 _MOST_NAMED, _MOST_WRITTEN = 80, 16  # items
 
 
-class Correlations(pd.DataFrame):
+class Correlations(Drawn):
     """`plot(axes=None, clustered=True)` draws a heat map, with alike items together, and returns the figure."""
 
-    @property
-    def _constructor(self) -> type["Correlations"]:
-        return Correlations
-
-    @property
-    def plot(self) -> Any:
-        return partial(_plot, self) if len(self) and self.index.equals(self.columns) else pd.DataFrame(self).plot
+    def _drawing(self) -> Callable[..., Any] | None:
+        return _plot if len(self) and self.index.equals(self.columns) else None
 
 
 def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> Any:

@@ -88,11 +88,13 @@ def assigned(by_pattern: Mapping[str, T], names: Sequence[str], role: str | None
     return chosen
 
 
-def row_number(index: "pd.Index[Any]", position: int) -> Any:
-    """A row as its owner would look it up: counted from 1 below the header, or by its label."""
-    return int(index[position]) + 1 if pd.api.types.is_integer_dtype(index) else str(index[position])
+def row_numbers(index: "pd.Index[Any]") -> "pd.Index[Any]":
+    """Rows as their owner would look them up: counted from 1 below the header, or by their labels."""
+    return (
+        index + 1 if pd.api.types.is_integer_dtype(index) else pd.Index([str(label) for label in index], dtype=object)
+    )
 
 
 def row_name(index: "pd.Index[Any]", position: int) -> str:
-    number = row_number(index, position)
-    return f"row {number}" if isinstance(number, int) else f'row "{number}"'
+    (number,) = row_numbers(index[[position]])
+    return f'row "{number}"' if isinstance(number, str) else f"row {number}"

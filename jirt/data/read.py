@@ -69,10 +69,24 @@ def read(
     for name, option in [("where", where), ("reference", reference)]:
         if not isinstance(option, Mapping | None):
             raise DataError(f'{name}= must be a dict by column, as in {{"arm": "placebo"}}; not {option!r}.')
-    columns: dict[str, Any] = {"id": id, "time": time, "origin": origin, "item": item, "response": response}
-    answers: dict[str, Any] = {"items": items, "exclude": exclude, "levels": levels, "missing": missing}
-    rest: dict[str, Any] = {"where": where or {}, "reference": reference or {}, "weights": weights, "doses": doses}
-    recipe = Recipe(**columns, **answers, **rest, reverse=reverse, drop=drop, sheet=sheet)
+    recipe = Recipe(
+        id=id,
+        time=time,
+        origin=origin,
+        items=items,
+        item=item,
+        response=response,
+        where=where or {},
+        drop=drop,
+        exclude=exclude,
+        levels=levels,
+        missing=missing,
+        reverse=reverse,
+        reference=reference or {},
+        weights=weights,
+        doses=doses,
+        sheet=sheet,
+    )
     return read_as(opened(source, recipe.hints, sheet), recipe)
 
 
@@ -98,7 +112,7 @@ def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
         data = replace(data, notes=(*data.notes, *screened_for_totals(data, kept)))
     if recipe.weights is not None:
         data = _weighted(data, str(recipe.weights))
-    return with_dose_rows(data, records, whole) if recipe.doses is None else dosed(data, recipe.doses)
+    return with_dose_rows(data, records, is_event, whole) if recipe.doses is None else dosed(data, recipe.doses)
 
 
 def _in_headers(recipe: Recipe, table: pd.DataFrame) -> Recipe:

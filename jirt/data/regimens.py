@@ -11,11 +11,12 @@ from jirt.data.dates import as_dates
 from jirt.data.doses import Calendar, Doses, described, dose_rows, from_nonmem, own_columns, together
 from jirt.data.table import Data
 from jirt.errors import DataError
+from jirt.numerics.arrays import Bools
 
 
-def with_dose_rows(data: Data, records: pd.DataFrame, whole: pd.DataFrame) -> Data:
+def with_dose_rows(data: Data, records: pd.DataFrame, is_event: Bools | None, whole: pd.DataFrame) -> Data:
     """From the `records` of a NONMEM table that were kept of the `whole`. A fault in them matters only to an ODE."""
-    if (is_event := dose_rows(records)) is None:
+    if is_event is None:
         has_doses = (flag := by_capitals(records).get("EVID")) and records[flag].isin([1, "1"]).any()
         lost = "The table has dose rows (EVID 1) but no column AMT. Rename the amounts' column."
         return replace(data, dosing=lost) if has_doses else data
@@ -25,7 +26,7 @@ def with_dose_rows(data: Data, records: pd.DataFrame, whole: pd.DataFrame) -> Da
         lost = "where= left out every dose row. Keep them, or pass doses=."
         return replace(data, dosing=lost if np.any(dose_rows(whole)) else None)
     try:
-        return replace(data, dosing=from_nonmem(records, data.subject_keys(), data.time))
+        return replace(data, dosing=from_nonmem(records, is_event, data.subject_keys(), data.time))
     except DataError as error:
         return replace(data, dosing=str(error))
 

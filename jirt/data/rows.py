@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import NOTHING, as_number, distinct_texts, numbers, stripped
-from jirt.data.conventions import is_row_flag
+from jirt.data.conventions import analysis_flag
 from jirt.data.dates import as_dates, days_between
-from jirt.data.names import as_list, column_named, row_name, row_number
+from jirt.data.names import as_list, column_named, row_name, row_numbers
 from jirt.data.recipe import Recipe
+from jirt.data.table import one_value_each
 from jirt.errors import DataError, counted, listing
 from jirt.numerics.arrays import Bools, Floats, Ints
 
@@ -24,11 +25,11 @@ def filtered(table: pd.DataFrame, where: Mapping[str, Any], drop: Any) -> tuple[
     """And notes."""
     notes = []
     if rows := as_list(drop):
-        is_numbered = pd.api.types.is_integer_dtype(table.index)
-        names = table.index + 1 if is_numbered else table.index.map(str)
-        if absent := [row for row in rows if (row if is_numbered else str(row)) not in names]:
+        names = row_numbers(table.index)
+        wanted = rows if names.dtype.kind in "iu" else list(map(str, rows))
+        if absent := [row for row, name in zip(rows, wanted, strict=True) if name not in names]:
             raise DataError(f"drop= names the row {absent[0]!r}, which the table lacks. Rows count from 1.")
-        if (table := table[~names.isin(rows if is_numbered else list(map(str, rows)))]).empty:
+        if (table := table[~names.isin(wanted)]).empty:
             raise DataError("drop= leaves no row.")
     for name, wanted in where.items():
         column = table[column_named(table, name, "where")]
@@ -56,7 +57,7 @@ def dropping(table: pd.DataFrame, wrong: Bools, dropped: Any) -> str:
     """The option that leaves these rows out, or the way to."""
     if wrong.sum() > _LISTED or not table.index.is_unique:
         return "leave those rows out with where=, or before reading"
-    rows = [*as_list(dropped), *(row_number(table.index, row) for row in np.flatnonzero(wrong).tolist())]
+    rows = [*as_list(dropped), *row_numbers(table.index[wrong]).tolist()]
     return f"pass drop={json.dumps(rows, default=int)}"
 
 
@@ -157,7 +158,7 @@ def refuse_repeats(table: pd.DataFrame, keys: list[str], group: Ints, has_time: 
     times = [name for name in others if TIME_NAMES.fullmatch(name)] * (not has_time)
     remedies = [f'If they are visits, pass time="{times[0]}".' if times else "If they are visits, name a time= column."]
     remedies = [] if has_time else remedies
-    if flag := next((name for name in others if is_row_flag(name) and name.upper().startswith("ANL")), None):
+    if flag := analysis_flag(others):
         remedies.append(f'To keep the rows that were analysed, add "{flag}": "Y" to where=.')
     elif repeats.sum() > _LISTED and (column := _telling_apart(table, others, numbered(table, times[:1], group))):
         remedies.append(f'"{column}" tells them apart: add it to id= if it names subjects, or pass it as item=.')
@@ -184,16 +185,18 @@ def row_weights(table: pd.DataFrame, recipe: Recipe, subject: Ints) -> Floats:
     """Each row's subject's weight, which any of their rows may give."""
     name, dropped, what = str(recipe.weights), recipe.drop, f'The weight "{recipe.weights}"'
     _refuse_missing_codes(table, name, what, recipe)
-    given = numbers(table[name], what, "Correct it.").to_numpy(float, na_value=np.nan)
-    weights = pd.Series(given).groupby(subject).transform("first").to_numpy()
+    column = numbers(table[name], what, "Correct it.")
+    own, conflict = one_value_each(column, subject)
+    given, weights = column.to_numpy(float, na_value=np.nan), own.to_numpy(float, na_value=np.nan)[subject]
     refuse_gaps(table, np.isnan(weights), what, dropped)
-    for wrong, rule in [
-        ((given < 0) | np.isinf(given), "but a weight is a finite number, 0 or more"),
-        (np.abs(given - weights) > 0, "unlike an earlier row of that subject. A weight is one number a subject"),
-    ]:
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise DataError(f"{what} is {given[row]:g} in {row_name(table.index, row)}, {rule}. Correct it.")
+
+    def refused(row: int, rule: str) -> DataError:
+        return DataError(f"{what} is {given[row]:g} in {row_name(table.index, row)}, {rule}. Correct it.")
+
+    if (wrong := (given < 0) | np.isinf(given)).any():
+        raise refused(int(wrong.argmax()), "but a weight is a finite number, 0 or more")
+    if conflict is not None:
+        raise refused(conflict, "unlike an earlier row of that subject. A weight is one number a subject")
     if not weights.any():
         raise DataError(f"{what} is 0 for every subject. Check weights=.")
     return weights

@@ -46,13 +46,9 @@ def opened(source: Any, hints: Hints, sheet: str | int | None = None) -> Opened:
     table = table if headers == given else table.set_axis(headers, axis=1)
     if table.index.names != [None]:  # a named index can be the id or the time
         names = [name for name in table.index.names if isinstance(name, str) and name not in headers]
-        named = {name: table.index.get_level_values(name) for name in names if _is_hinted(name, hints)}
+        named = {name: table.index.get_level_values(name) for name in names if name.casefold() in hints.named}
         table = table.assign(**named).rename_axis([None] * table.index.nlevels) if named else table
     return found._replace(table=table)
-
-
-def _is_hinted(name: str, hints: Hints) -> bool:
-    return name.casefold() in {str(one).casefold() for one in (*hints.ids, *hints.columns)}
 
 
 def refuse_too_large(visits: int, items: int) -> None:

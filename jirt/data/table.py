@@ -67,6 +67,10 @@ class Data:
         return np.zeros(len(self.subject)) if self.time is None else self.visits[self.time].to_numpy(float)
 
     @property
+    def visit_weights(self) -> Floats | None:
+        return None if self.weights is None else self.weights[self.subject]
+
+    @property
     def date(self) -> str | None:
         """The column of dates that the times came from."""
         return str(self.recipe.time) if self.recipe.date_format and self.recipe.time in self.visits else None
@@ -99,9 +103,9 @@ class Data:
     @cached_property
     def typical_visits(self) -> Ints | slice:
         """All of them; or with weights, an even sample in which each occurs as often as its weight says."""
-        if self.weights is None:
+        if (weights := self.visit_weights) is None:
             return slice(None)
-        ends, count = self.weights[self.subject].cumsum(), max(len(self.subject), 5000)
+        ends, count = weights.cumsum(), max(len(self.subject), 5000)
         return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
 
     def item_counts(self, item: int, weights: Floats | None = None) -> Ints:
@@ -164,7 +168,7 @@ class Data:
 
     def counts(self) -> pd.DataFrame:
         """How often each item got each of its categories, with any weights."""
-        weights = None if self.weights is None else self.weights[self.subject]
+        weights = self.visit_weights
         rows = [
             (item, level, count)
             for j, item in enumerate(self.items)
@@ -178,10 +182,9 @@ class Data:
         if not names:
             raise DataError("There are no items to correlate. Check items=.")
         rows = pd.Index(self.items).get_indexer(pd.Index(names))
-        weights = None if self.weights is None else self.weights[self.subject]
-        matrix = pairwise(self.codes[rows], [mid_ranks(self.item_counts(j, weights)) for j in rows.tolist()], weights)[
-            0
-        ]
+        weights = self.visit_weights
+        ranks = [mid_ranks(self.item_counts(j, weights)) for j in rows.tolist()]
+        matrix = pairwise(self.codes[rows], ranks, weights)[0]
         return Correlations(matrix, pd.Index(names, name="item"), pd.Index(names))
 
     def subset(self, ids: Iterable[Any]) -> "Data":

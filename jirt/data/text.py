@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,15 @@ class Hints(NamedTuple):
     levels: Collection[str] = ()
     missing: Collection[str] = ()
 
+    @property
+    def named(self) -> set[str]:
+        """All the columns, in lower case."""
+        return _folded([*self.ids, *self.columns])
+
+
+def _folded(words: Iterable[object]) -> set[str]:
+    return {str(word).strip().casefold() for word in words}
+
 
 def as_utf8(raw: bytes, name: str) -> bytes:
     from bs4.dammit import UnicodeDammit
@@ -45,12 +54,8 @@ def as_utf8(raw: bytes, name: str) -> bytes:
 def find_heading(text: bytes, name: str, hints: Hints) -> tuple[Heading, int]:
     """And the byte at which the data start."""
     lines = list(islice(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), _LINES))
-    said = (
-        {str(word).strip().casefold() for word in words}
-        for words in ([*hints.ids, *hints.columns], [*hints.levels, *hints.missing])
-    )
     try:
-        found = heading(lines, *said)
+        found = heading(lines, hints.named, _folded([*hints.levels, *hints.missing]))
     except csv.Error as error:
         raise DataError(f'Cannot read "{name}" as a table: {error}. Look for a quotation mark left open.') from error
     if found is None:
@@ -65,7 +70,7 @@ def read_text(text: bytes, name: str, hints: Hints, copy: Path | None = None) ->
     if text.find(b"#", start) >= 0:
         text, copy = text[:start] + _without_comments(text[start:], found), None
     faults.refuse_short_rows(text, start, found, name)
-    wanted = {str(one).strip().casefold() for one in hints.ids}
+    wanted = _folded(hints.ids)
     ids = {j for j, own in enumerate(names) if own.casefold() in wanted or j in hints.ids}
     nothing = [word for word in NOTHING if word not in hints.levels]
 

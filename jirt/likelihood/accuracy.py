@@ -60,9 +60,6 @@ def settle(problem: Problem, best: Settled) -> Settled:
     return best
 
 
-def _first_marginal(problem: Problem, values: Values) -> Marginal:
-    return finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
-
-
 def accurate_marginal(problem: Problem, values: Values) -> Settled:
-    return settle(problem, Settled(_first_marginal(problem, values), np.inf))
+    first = finite(problem, marginal(problem, values, first_rule(problem, values)), "at these parameters")
+    return settle(problem, Settled(first, np.inf))

@@ -62,7 +62,8 @@ def accurately(problem: Problem, values: Values, grid: Grid | None, is_fitted: b
         return _on_own_nodes(problem, values, None, 1 if is_fitted else math.inf)
     pair = [marginal(problem, values, replace(grid, staggered=side), passes=not is_fitted) for side in (False, True)]
     mean = replace(pair[0], parts=jax.tree.map(lambda one, other: (one + other) / 2, pair[0].parts, pair[1].parts))
-    return _beyond(problem, mean, ~(_differences(pair[0], pair[1]) <= _BETWEEN_GRIDS))
+    rest = _off_the_grid(problem, mean, ~(_differences(problem, pair[0], pair[1]) <= _BETWEEN_GRIDS))
+    return Stages([mean, *rest.results], rest.error)
 
 
 def again(problem: Problem, values: Values, known: Stages) -> Stages:
@@ -70,10 +71,8 @@ def again(problem: Problem, values: Values, known: Stages) -> Stages:
     results = [marginal(problem, values, one.rule, one, math.inf) for one in known.results]
     for result in (result for result in results if not isinstance(result.rule, Grid)):
         finite(problem, result, "at a draw of the parameters")
-    if not isinstance(results[0].rule, Grid):
-        return Stages(results, known.error)
-    rest = _beyond(problem, results[0], np.zeros(len(problem.weights), bool))
-    return Stages([*results, *rest.results[1:]], known.error)
+    rest = _off_the_grid(problem, results[0]).results if isinstance(results[0].rule, Grid) else []
+    return Stages([*results, *rest], known.error)
 
 
 def at_modes(problem: Problem, values: Values) -> Moments:
@@ -85,11 +84,10 @@ def at_modes(problem: Problem, values: Values) -> Moments:
     return Moments(traits, parameters, loglik)
 
 
-def _beyond(problem: Problem, on_grid: Marginal, unsettled: Bools) -> Stages:
-    if not (unsettled := unsettled | ~(on_grid.by_subject("lost") <= _LOST)).any():
-        return Stages([on_grid])
-    rest = _on_own_nodes(problem, on_grid.values, unsettled, math.inf)
-    return Stages([on_grid, *rest.results], rest.error)
+def _off_the_grid(problem: Problem, on_grid: Marginal, unsettled: Bools | bool = False) -> Stages:
+    """For the subjects whom it did not hold, and any others who are `unsettled`."""
+    chosen = unsettled | ~(on_grid.by_subject("lost") <= _LOST)
+    return _on_own_nodes(problem, on_grid.values, chosen, math.inf) if chosen.any() else Stages([])
 
 
 def _first(problem: Problem) -> OwnRule:
@@ -105,14 +103,14 @@ def _on_own_nodes(problem: Problem, values: Values, chosen: Bools | None, passes
     allowed = _BETWEEN_RANDOM if isinstance(rule, Quasi) else _BETWEEN_RULES
     while (finer := finer_for_one(problem, rule)) is not None:
         results.append(result := finite(problem, marginal(problem, values, rule := finer, last, passes), _WHERE))
-        differences = _differences(last, result, len(problem.weights))
+        differences = _differences(problem, last, result)
         if (error := float(differences.max())) <= allowed:
             return Stages(results)
         last = result.only(differences > allowed)
     return Stages(results or [last], error)
 
 
-def _differences(one: Marginal, other: Marginal, subjects: int | None = None) -> Floats:
+def _differences(problem: Problem, one: Marginal, other: Marginal) -> Floats:
     """For each subject, the most that a mean or an SD differs; 0 for those who are in neither."""
 
     def largest(first: Floats, second: Floats) -> Floats:
@@ -123,4 +121,4 @@ def _differences(one: Marginal, other: Marginal, subjects: int | None = None) ->
         np.maximum(largest(first.traits, second.traits), largest(first.parameters, second.parameters))
         for first, second in zip(one.parts, other.parts, strict=True)
     ]
-    return one.layout.by_subject(pairs, None if subjects is None else np.zeros(subjects))
+    return one.layout.by_subject(pairs, np.zeros(len(problem.weights)))

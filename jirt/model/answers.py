@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jirt.data.coding import MISSING, plain
+from jirt.data.coding import MISSING, Levels, plain
 from jirt.data.correlations import mid_ranks
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing
 from jirt.items.family import Family
 from jirt.items.support import MOST_INTEGERS, Categories, Integers, is_measured
-from jirt.model.categories import Levels, is_falling
+from jirt.model.categories import is_falling
 from jirt.numerics.arrays import Floats, Ints
 
 SIZE_GROUPS = 16  # into which a measurement is sorted for its starting values

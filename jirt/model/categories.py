@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-from jirt.data.coding import Level, plain
+from jirt.data.coding import Level, Levels, plain
 from jirt.errors import DataError, ModelError, listing
 
-Levels = tuple[Level, ...]
 Pairs = list[tuple[Level, Level]]
 LOCATION_KINDS = ("b", "intercept")
 _MIDDLE_KINDS = ("slope", "score")  # of a nominal item, for all its categories but the first and the last

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.blocks import Study
-from jirt.data.coding import MISSING, UNSEEN, code_type, recode, refuse_unknown
+from jirt.data.coding import MISSING, UNSEEN, Levels, code_type, recode, refuse_unknown
 from jirt.data.covariates import Design, Facts, factor_levels, learn_design, spelt, visit_covariates
 from jirt.data.names import row_name
 from jirt.data.schedule import Schedule, schedule
@@ -20,7 +20,6 @@ from jirt.items.family import Family
 from jirt.items.support import Categories
 from jirt.latent.traits import Traits
 from jirt.model.answers import check_numbers, measured
-from jirt.model.categories import Levels
 from jirt.model.given import Given
 from jirt.model.kept_items import Kept, item_families, kept_items
 from jirt.model.loadings import loaded_traits, specific_traits
@@ -48,8 +47,12 @@ class Encoding:
     levels: tuple[Levels, ...]  # empty for a measurement
     scales: Floats  # [centre or unit, item]
     table_order: tuple[int, ...]  # the items as the table lists them
-    designs: tuple[Design, ...]  # for each parameter of the trajectory
     learnt: Learnt
+
+    @property
+    def designs(self) -> list[Design]:
+        """For each parameter of the trajectory."""
+        return [self.learnt.designs[parameter.formula] for parameter in self.latent.parameters]
 
     def study(self, data: Data) -> Study:
         """Items that the table lacks count as not answered."""
@@ -69,11 +72,11 @@ class Encoding:
                 if not levels:
                     row[:], values = measured(data, j, family)
                     measurements.append(values)
+                elif j is not None and data.levels[j] == levels:
+                    row[:] = data.codes[j]
                 elif j is not None:
                     refuse_unknown(item, data.codes[j], data.levels[j], levels, partial(data.row_of, j), UNSEEN)
-                    row[:] = (
-                        data.codes[j] if data.levels[j] == levels else recode(data.codes[j], data.levels[j], levels)
-                    )
+                    row[:] = recode(data.codes[j], data.levels[j], levels)
         ones = np.ones((1, data.n_subjects))
         matrices = {formula: design.matrix(data) for formula, design in self.learnt.designs.items()}
         design = np.concatenate([part for one in self.latent.parameters for part in (ones, matrices[one.formula])])
@@ -153,13 +156,13 @@ def assembled(model: Model, every: tuple[str, ...], traits: Traits, learnt: Lear
         for name, own in zip(names, loads, strict=True)
     ]
     groups, members = _grouped(members, traits.path.size)
-    designs = tuple(learnt.designs[parameter.formula] for parameter in traits.parameters)
+    columns = [learnt.designs[parameter.formula].columns for parameter in traits.parameters]
     specifics = specific_traits(set(loads), traits.path.size)
     structure = Structure(
         groups,
         traits.path,
         tuple(parameter.log for parameter in traits.parameters),
-        tuple(k for k, design in enumerate(designs) for _ in range(1 + len(design.columns))),
+        tuple(k for k, own in enumerate(columns) for _ in range(1 + len(own))),
         traits.random,
         traits.correlated_pairs(set(specifics)),
         tuple(tuple(traits.by_rank(trait)) for trait in range(traits.path.size)),
@@ -168,9 +171,7 @@ def assembled(model: Model, every: tuple[str, ...], traits: Traits, learnt: Lear
     )
     items, families, levels, _ = zip(*members, strict=True)
     places, scales = {item: j for j, item in enumerate(items)}, np.array([learnt.items[item][1:] for item in items]).T
-    return Encoding(
-        structure, traits, items, families, levels, scales, tuple(map(places.__getitem__, names)), designs, learnt
-    )
+    return Encoding(structure, traits, items, families, levels, scales, tuple(map(places.__getitem__, names)), learnt)
 
 
 def _grouped(items: list[_Item], dimensions: int) -> tuple[tuple[Group, ...], list[_Item]]:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jirt.data.coding import tally
+from jirt.data.coding import Levels, tally
 from jirt.data.names import assigned, spelling
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing
 from jirt.items.family import Family
 from jirt.items.support import Categories, is_measured
 from jirt.model.answers import check_categories, own_levels, scale
-from jirt.model.categories import LOCATION_KINDS, Levels, is_uneven, merged, named_pairs
+from jirt.model.categories import LOCATION_KINDS, is_uneven, merged, named_pairs
 from jirt.model.given import Given
 from jirt.model.model import Model
 from jirt.model.strays import refuse_strays

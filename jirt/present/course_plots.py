@@ -1,28 +1,24 @@
 """Tables of predicted courses that draw themselves."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.drawn import Drawn
 from jirt.errors import ModelError
 from jirt.present.curve_plots import panel_axes
 
 _MOST_NAMED = 8  # lines in a panel
 
 
-class Courses(pd.DataFrame):
+class Courses(Drawn):
     """A tidy table. `plot(axes=None)` draws it against time, a panel an item or trait, and returns the figure."""
 
-    @property
-    def _constructor(self) -> type["Courses"]:
-        return Courses
-
-    @property
-    def plot(self) -> Any:
+    def _drawing(self) -> Callable[..., Any] | None:
         is_whole = {"estimate", "lower", "upper", self.attrs.get("time")} <= {*self.columns, None} and self.attrs
-        return partial(_plot, self) if is_whole else pd.DataFrame(self).plot
+        return _plot if is_whole else None
 
 
 def _plot(table: pd.DataFrame, axes: Any = None) -> Any:

@@ -1,12 +1,13 @@
 """Tables of curves that draw themselves."""
 
 import math
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.drawn import Drawn
 from jirt.errors import ModelError
 
 _TITLES = {
@@ -19,17 +20,12 @@ _TITLES = {
 _MOST_PANELS, _IN_A_ROW = 48, 4
 
 
-class Curves(pd.DataFrame):
+class Curves(Drawn):
     """A tidy table. `plot(axes=None)` draws it, a panel an item, and returns the Matplotlib figure."""
 
-    @property
-    def _constructor(self) -> type["Curves"]:
-        return Curves
-
-    @property
-    def plot(self) -> Any:
+    def _drawing(self) -> Callable[..., Any] | None:
         is_whole = {"trait", "lower", "upper"} <= {*self.columns} and any(name in self for name in _TITLES)
-        return partial(_plot, self) if is_whole else pd.DataFrame(self).plot
+        return _plot if is_whole else None
 
 
 def panel_axes(count: int, axes: Any, share_y: bool) -> Any:

@@ -13,13 +13,13 @@ import pandas as pd
 
 from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
 from jirt.analysis.predict import Request
-from jirt.analysis.scores import with_new_data
 from jirt.data.again import read_like
+from jirt.data.coding import Levels
 from jirt.data.names import matching
 from jirt.data.table import Data, require_subjects
 from jirt.errors import ModelError, listing, one_of, true_or_false
 from jirt.items.family import Form
-from jirt.model.categories import Levels, is_falling
+from jirt.model.categories import is_falling
 from jirt.model.given import Given, coding_attrs
 from jirt.model.prior import Prior
 from jirt.model.problem import Problem
@@ -172,7 +172,7 @@ class Result(ABC):
             raise ModelError('items= needs scale="item" or scale="total".')
         is_observed = one_of("interval", interval, "confidence", "prediction") == "prediction"
         request = Request(kind, scale, self._chosen_items(items), is_observed, tails(level))
-        data = data if data is None or isinstance(data, Data) else self.read(data)
+        data = None if data is None else self._as_data(data)
         return predicted(self._problem, self._beliefs, request, design, data, by, doses)
 
     def __repr__(self) -> str:
@@ -224,8 +224,8 @@ class Result(ABC):
         require_subjects(self._problem.data)
         return self._problem
 
-    def _joined(self, data: Any) -> Problem:
-        return with_new_data(self._problem, data if isinstance(data, Data) else self.read(data))
+    def _as_data(self, source: Any) -> Data:
+        return source if isinstance(source, Data) else self.read(source)
 
     @cached_property
     def _coding(self) -> dict[Any, Any]:

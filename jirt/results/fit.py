@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import Beliefs, as_draws
-from jirt.analysis.scores import Frozen
 from jirt.errors import ConvergenceWarning, counted, listing, one_of
 from jirt.inference.estimate import Estimate
 from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, uncertainty
 from jirt.items.family import Form
 from jirt.likelihood.each import Moments, accurately
-from jirt.likelihood.rules import Grid
+from jirt.likelihood.rules import Rule
 from jirt.model.labels import Labels
 from jirt.model.problem import Problem, pinned_values
 from jirt.model.structure import Values
@@ -211,10 +210,9 @@ class Fit(Scorer):
     def _covariance(self, se: StandardErrors) -> Covariance:
         return self._covariances[self._chosen(se)]
 
-    @cached_property
-    def _frozen(self) -> Frozen:
-        problem, rule = self._problem, self._estimate.final.marginal.rule
-        return Frozen(rule if isinstance(rule, Grid) else None, problem.mean_design, problem.step_tolerance)
+    @property
+    def _own_rule(self) -> Rule:
+        return self._estimate.final.marginal.rule
 
     def _means(self, problem: Problem) -> Moments:
         is_fitted = problem is self._problem and hasattr(self, "_estimate")

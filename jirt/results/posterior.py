@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.plausible import plausible_subjects
-from jirt.analysis.scores import Frozen, at_each, mixed
+from jirt.analysis.scores import at_each, mixed
 from jirt.data.names import as_list, matching
 from jirt.data.table import Data
 from jirt.errors import ModelError, one_of
 from jirt.likelihood.conditional import Subjects
 from jirt.likelihood.each import Moments
 from jirt.likelihood.ladder import first_rule
-from jirt.likelihood.rules import Grid
+from jirt.likelihood.rules import Rule
 from jirt.model.problem import Problem, values_of
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats, Ints
@@ -160,10 +160,9 @@ class Posterior(Draws, Scorer):
         steepness = (slopes * self._flat[:, labels.sds[labels.structure.main_effects]]).max(1)
         return values_of(labels, self._flat[steepness.argmax()])
 
-    @cached_property
-    def _frozen(self) -> Frozen:
-        problem, rule = self._problem, first_rule(self._problem, self._steepest)
-        return Frozen(rule if isinstance(rule, Grid) else None, problem.mean_design, problem.step_tolerance)
+    @property
+    def _own_rule(self) -> Rule:
+        return first_rule(self._problem, self._steepest)
 
     @cached_property
     def _scoring_points(self) -> list[Values]:

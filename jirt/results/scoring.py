@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.plausible import plausible_subjects
-from jirt.analysis.scores import Frozen, History, Method, beside, effect_table, trait_table, with_history
+from jirt.analysis.scores import Frozen, History, Method, beside, effect_table, trait_table, with_history, with_new_data
 from jirt.analysis.sum_scores import sum_score_table
 from jirt.errors import ConvergenceWarning, ModelError, one_of, whole_number
 from jirt.likelihood.each import Moments, at_modes, stepped
-from jirt.likelihood.rules import Grid
+from jirt.likelihood.rules import Grid, Rule
 from jirt.likelihood.warm import weighted_estimates
 from jirt.model.problem import Problem, values_of
 from jirt.model.structure import Values
@@ -32,7 +32,8 @@ class Scorer(Result):
 
     @property
     @abstractmethod
-    def _frozen(self) -> Frozen: ...
+    def _own_rule(self) -> Rule:
+        """One that suits the result's own data."""
 
     @abstractmethod
     def _means(self, problem: Problem) -> Moments: ...
@@ -95,6 +96,11 @@ class Scorer(Result):
         return pd.concat(parts, ignore_index=True)
 
     @cached_property
+    def _frozen(self) -> Frozen:
+        problem, rule = self._problem, self._own_rule
+        return Frozen(rule if isinstance(rule, Grid) else None, problem.mean_design, problem.step_tolerance)
+
+    @cached_property
     def _point(self) -> Values:
         return values_of(self._labels, self._values)
 
@@ -103,7 +109,9 @@ class Scorer(Result):
         return self._means(self._problem)
 
     def _to_score(self, data: Any) -> Problem:
-        return self._own_problem if data is None else replace(self._joined(data), middle=self._frozen.middle)
+        if data is None:
+            return self._own_problem
+        return replace(with_new_data(self._problem, self._as_data(data)), middle=self._frozen.middle)
 
     def _stepped(self, problem: Problem) -> Problem:
         return stepped(problem, self._point, self._frozen.step_tolerance)

@@ -17,7 +17,10 @@ from jirt.errors import FileError
 
 FORMAT = 1
 _CONTENTS = "jirt.json"
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, LookupError, TypeError, RuntimeError
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # to the bytes
+    *(ValueError, LookupError, TypeError, AttributeError, StopIteration),  # to what they say
+)
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def as_damage(path: Path) -> Iterator[None]:
         yield
     except FileError:
         raise
-    except (*_DAMAGE, AttributeError, StopIteration) as error:
+    except _DAMAGE as error:
         raise FileError(
             f'"{path}" is damaged, or is no result that jirt saved ({type(error).__name__}: {error}). Check the path.'
         ) from error
