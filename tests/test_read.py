@@ -270,6 +270,14 @@ def test_nonmem_tables_need_no_options(read, text):
     assert (data.levels, data.codes.tolist()) == (((0, 2), (1,)), [[1, 0, -1], [-1, -1, 0]])
 
 
+def test_only_comments_are_left_out_of_a_nonmem_table(read):
+    assert "Left out 1 row" in read(NONMEM + "C1,8,1,3,0\n").notes[0]
+    rows = ["1,1,0", "2,1,1", "3,1,0", "C4,1,1"]
+    assert read("\n".join(["id,item,dv", *rows]), id="id", item="item", response="dv").n_subjects == 4
+    for arms in (["control", "drug"] * 2, ["C", "T"] * 2):
+        assert read("\n".join(["c,id,item,dv", *map(",".join, zip(arms, rows, strict=True))])).n_subjects == 4
+
+
 def test_an_amount_without_flags_is_a_dose(read):
     data = read("ID,TIME,ITEM,AMT,DV\n1,0,1,0,2\n1,1,1,100,0\n1,2,1,0,3\n")
     assert (data.levels, data.doses()["amount"].tolist()) == (((2, 3),), [100])
@@ -313,6 +321,11 @@ def test_a_total_among_the_items(scale, total):
     with pytest.raises(jirt.DataError, match=r'"q9" is a total or mean of .*exclude=\["q9"\]'):
         jirt.read(table, items="q*")
     assert "q9" in jirt.read(table, items=["q*", "q9"]).notes[0]
+
+
+def test_a_total_is_named_as_it_is_spelt(scale):
+    with pytest.raises(jirt.DataError, match=r"""Item "Ann's sum" .*exclude=\["Ann's sum"\]"""):
+        jirt.read(scale.assign(**{"Ann's sum": scale.sum(axis=1)}))
 
 
 def test_a_wide_item_that_follows_the_others_is_no_total(scale):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import distinct_texts, numbers, tidied
+from jirt.data.coding import some_rows
 from jirt.data.names import as_list, matching, row_name
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted
@@ -35,17 +36,17 @@ def analysis_flag(names: Iterable[str]) -> str | None:
     return next((name for name in names if _ANALYSED.fullmatch(name.upper())), None)
 
 
-def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe]:
-    """With the columns of a NONMEM table filled in, if it is one and they were not named."""
+def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe, list[str]]:
+    """With the columns of a NONMEM table filled in, if it is one and they were not named; and notes."""
     names = by_capitals(table)
     if not {"ID", "DV"} <= names.keys():
-        return table, recipe
+        return table, recipe, []
     item = names.get("ITEM", names.get("DVID")) if recipe.item is None else recipe.item
     is_wide = recipe.items is not None and (not as_list(recipe.items) or matching(recipe.items, [names["DV"]], None))
     is_marked = recipe.items is None and names.keys() & {"MDV", "EVID", "AMT"}
-    table = _without_ignored(table)
+    table, notes = _without_ignored(table, bool(is_marked) or recipe.item is recipe.items is None)
     if (recipe.item is not None and recipe.response is not None) or is_wide or (item is None and not is_marked):
-        return table, recipe
+        return table, recipe, notes
     if recipe.time is None and (date := next((names[name] for name in _NONMEM_DATES if name in names), None)):
         raise DataError(
             f'The table has "{date}", so TIME is a time of day. Pass time="{date}", or a column of whole times.'
@@ -55,25 +56,30 @@ def as_nonmem(table: pd.DataFrame, recipe: Recipe) -> tuple[pd.DataFrame, Recipe
     if item is None:
         table = table.assign(**{(item := "ITEM"): names["DV"]})
     is_keyed = names.get("TIME") in as_list(recipe.id)
-    return table, replace(
+    recipe = replace(
         recipe,
         id=names["ID"] if recipe.id is None else recipe.id,
         time=names.get("TIME") if recipe.time is None and not is_keyed else recipe.time,
         item=item,
         response=names["DV"] if recipe.response is None else recipe.response,
     )
+    return table, recipe, notes
 
 
-def _without_ignored(table: pd.DataFrame) -> pd.DataFrame:
-    """Rows that start with C or @, where the first column is for that mark or else holds numbers."""
+def _without_ignored(table: pd.DataFrame, is_sure: bool) -> tuple[pd.DataFrame, list[str]]:
+    """Rows that start with C or @, if the first column has no other text. Unless that column is for the mark, it may
+    hold an id such as C4, so the table must surely be NONMEM's.
+    """
     if (first := table.iloc[:, 0]).dtype.kind != "O":
-        return table
+        return table, []
     is_ignored = first.astype(str).str.match(r"\s*[Cc@]").to_numpy(bool, na_value=False)
-    if str(first.name).upper() in ("C", "IGNORE"):
-        return table[~is_ignored]
-    rest = tidied(first[~is_ignored], ".")
-    is_commented = 0 < is_ignored.mean() < 0.5 and rest.dtype.kind in "if"
-    return table[~is_ignored].assign(**{str(first.name): rest}) if is_commented else table
+    most = 1 if str(first.name).upper() in ("C", "IGNORE") else 0.5 * is_sure
+    if not 0 < is_ignored.mean() < most:
+        return table, []
+    if (rest := tidied(first[~is_ignored], ".")).dtype.kind not in "if" and rest.notna().any():
+        return table, []
+    where = some_rows(int(is_ignored.sum()), row_name(table.index, int(is_ignored.argmax())))
+    return table[~is_ignored].assign(**{str(first.name): rest}), [f"Left out {where}, marked C or @ as a comment."]
 
 
 def nonmem_flags(table: pd.DataFrame) -> list[str]:

@@ -92,7 +92,7 @@ def read(
 
 def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
     """With `known` to pick a fit's items, nothing is screened, so that no row has a say in another's fate."""
-    whole, recipe = conventions.as_nonmem(found.table, recipe)
+    whole, recipe, comments = conventions.as_nonmem(found.table, recipe)
     if known is None:
         conventions.refuse_unnamed_cdisc(whole, recipe)
     records, unmet = rows.filtered(whole, value_labels.where_in_codes(recipe.where, found.labels), recipe.drop)
@@ -106,7 +106,7 @@ def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
     arranged = _arranged(table, keys, recipe, known or _chooser(recipe, named), named)
     if not arranged.items and (recipe.items is None or as_list(recipe.items)):
         raise DataError(f"No column is left for the items. The columns are {listing(table.columns, 12)}.")
-    data = _coded(arranged, keys, recipe, found, (*found.notes, *notes))
+    data = _coded(arranged, keys, recipe, found, (*found.notes, *comments, *notes))
     if known is None:
         kept = [name for name in data.items if name.casefold() in named]
         data = replace(data, notes=(*data.notes, *screened_for_totals(data, kept)))

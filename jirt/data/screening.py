@@ -1,5 +1,6 @@
 """Finds the columns among the items that are none: ids, times and totals."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 
@@ -36,7 +37,7 @@ def screened_for_totals(data: Data, named: Collection[str]) -> list[str]:
     if unnamed := [name for name in totals if name not in named]:
         raise DataError(
             f'Item "{unnamed[0]}" is a total or mean of {listing(totals[unnamed[0]], 4)}, so their answers would count '
-            f"twice. Pass exclude={unnamed!r}. {_KEPT}".replace("'", '"')
+            f"twice. Pass exclude={json.dumps(unnamed, ensure_ascii=False)}. {_KEPT}"
         )
     if len(data.items) < 3:
         return []
