@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
-from typing import SupportsInt, TypeVar
-
-T = TypeVar("T")
+from typing import SupportsInt
 
 
 class JirtError(ValueError):
@@ -47,7 +45,7 @@ def suggestion(wanted: object, known: Iterable[str], what: str) -> str:
     return f"The {what} are {listing(names.values(), 12)}." if names else f"There are no {what}."
 
 
-def one_of(name: str, value: T, *known: str) -> T:
+def one_of[T](name: str, value: T, *known: str) -> T:
     if not isinstance(value, str) or value not in known:
         *most, last = (f'"{option}"' for option in known)
         raise ModelError(f"{name}={value!r} is not known. Use {', '.join(most)} or {last}.")

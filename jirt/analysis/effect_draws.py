@@ -6,6 +6,8 @@ import jax
 import numpy as np
 from jax import lax
 from jaxtyping import Array
+lazy from scipy.special import ndtri
+lazy from scipy.stats import qmc
 
 from jirt.data.blocks import Block
 from jirt.latent.path import Own
@@ -28,9 +30,6 @@ _TOLERANCE = 1e-7  # of an ODE's steps
 
 def normal_points(count: int, size: int, seed: int) -> Floats:
     """[draw, dimension]: scrambled Sobol points in opposite pairs."""
-    from scipy.special import ndtri
-    from scipy.stats import qmc
-
     half = ndtri(qmc.Sobol(size, rng=seed).random_base2((count // 2 - 1).bit_length())[: count // 2].clip(1e-10))
     return np.stack([half, -half], 1).reshape(count, size)
 

@@ -1,7 +1,7 @@
 """Typical, population-average and individual courses, with intervals by simulation."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ def predictions(
     def thinned(count: int) -> list[Values]:
         places = np.linspace(0, every - 1, min(count, every), dtype=int)
         pairs = zip(beliefs.draws, beliefs.estimate or (0, 0), strict=True)
-        return list(map(Values, *(centre + share * (part[places] - centre) for part, centre in pairs)))
+        return list(map(Values, *(centre + share * (part[places] - centre) for part, centre in pairs), strict=False))
 
     is_pooled, centre = request.is_observed or request.kind == "individual", beliefs.estimate or thinned(1)[0]
     middle = draws.mean(centre, _AT_THE_ESTIMATE, 0, is_estimate=True)
@@ -109,7 +109,7 @@ class _Draws:
             places = np.arange(len(self._firsts)) + self._random.uniform(1e-6, 1 - 1e-6, (AT_ONCE, 1))
             chosen = self._order[np.searchsorted(ends, places)]
             traits, weights = np.take_along_axis(traits, chosen[:, None], 2), np.take_along_axis(weights, chosen, 1)
-            outputs = self._outputs(values, traits, is_observed).astype(np.float32)
+            outputs: Any = self._outputs(values, traits, is_observed).astype(np.float32)
             yield np.nan_to_num(outputs), np.nan_to_num(weights) * np.isfinite(outputs).all(1)
 
     def _traits(self, values: Values, count: int, seed: int, at_a_visit: bool) -> tuple[Floats, Floats]:

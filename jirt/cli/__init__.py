@@ -179,7 +179,7 @@ def _as_option(found: re.Match[str]) -> str:
     comma, name, text = found.groups()
     try:
         given = ast.literal_eval(text or "[]")
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         given = []
     if isinstance(given, dict):
         given = [f"{key}={','.join(map(str, as_list(own)))}" for key, own in given.items()]

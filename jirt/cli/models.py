@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+lazy from numpyro import distributions
+
 import jirt
 from jirt.data.names import assigned
 from jirt.errors import JirtError, ModelError, suggestion
@@ -114,8 +116,6 @@ def _priors(texts: list[str]) -> Any:
 
 
 def _distribution(text: str) -> Any:
-    from numpyro import distributions
-
     try:
         name, arguments, named = _call(text.partition("=")[2])
         names = [name for name in distributions.__all__ if name[0].isupper()]

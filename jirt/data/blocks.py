@@ -121,7 +121,7 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints
             answers = study.answers.take(rows, axis=1)
             answers[:, ~real] = MISSING
             by_visit = study.measurements.take(rows, 1), study.times[rows], study.covariates.take(rows, 1)
-            timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)
+            timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)  # type: ignore[arg-type]
             weights = None if study.weights is None else study.weights[padded]
             arrays: Any = answers, *by_visit, study.design.take(padded, 1), weights, *timelines
             layout.blocks.append(Block(*to_device(arrays)))

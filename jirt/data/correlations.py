@@ -27,4 +27,4 @@ def pairwise(codes: Ints, scores: list[Floats], weights: Floats | None = None) -
 
 def mid_ranks(counts: Ints) -> Floats:
     """Each category's middle rank, as a share less one half."""
-    return (counts.cumsum() - counts / 2) / max(counts.sum(), 1) - 0.5
+    return (counts.cumsum() - counts / 2) / counts.sum().clip(1) - 0.5

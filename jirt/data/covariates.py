@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import formulaic
 
 from jirt.data.cells import is_number, numbers, stripped
 from jirt.data.coding import plain
@@ -169,7 +170,7 @@ class Facts:
         else:
             seen = pd.Series(data.times).groupby(spelt(column, data).to_numpy()).median().sort_values().index
             visits = list(dict.fromkeys([*seen, *named]))
-        if len(visits) > min(max(2 * np.bincount(data.subject).max() + 6, len(set(named)) + 1), _MOST_VISITS):
+        if len(visits) > min(max(2 * int(np.bincount(data.subject).max()) + 6, len(set(named)) + 1), _MOST_VISITS):
             raise DataError(
                 f'"{column or data.time}" has {len(visits):,} different values ({listing(visits, 4)}), too many for '
                 'a mean at each. Name a column of planned visits, as in jirt.Visits(by="visit").'
@@ -200,8 +201,6 @@ class Recalled:
 
 
 def _variables(formula: str, data: Data) -> list[str]:
-    import formulaic
-
     try:
         parsed = formulaic.Formula(formula)
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
@@ -270,8 +269,6 @@ def _factor_levels(column: "pd.Series[Any]", name: str, data: Data, labels: list
 
 
 def _expanded(formula: str, spec: Any, table: pd.DataFrame) -> Any:
-    import formulaic
-
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)

@@ -61,7 +61,7 @@ def read_file(path: Path, hints: Hints, sheet: str | int | None) -> Opened:
 def _as_format(path: Path, *faults: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (JirtError, MemoryError):
+    except JirtError, MemoryError:
         raise
     except faults as error:
         raise DataError(

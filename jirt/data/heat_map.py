@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import colormaps, pyplot
+lazy from scipy.cluster import hierarchy
 
 from jirt.data.drawn import Drawn
 
@@ -19,8 +21,6 @@ class Correlations(Drawn):
 
 
 def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> Any:
-    from matplotlib import colormaps, pyplot
-
     if clustered and len(table) > 2:
         order = _alike_together(table.to_numpy(float))
         table = table.iloc[order, order]
@@ -47,8 +47,6 @@ def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> A
 
 def _alike_together(correlations: Any) -> Any:
     """Average linkage on the sizes, so that a reversed item stays with its group, as a stripe of the other colour."""
-    from scipy.cluster import hierarchy
-
     sizes = np.abs(correlations[np.triu_indices(len(correlations), 1)])
     known = sizes[np.isfinite(sizes)]
     distances = 1 - np.nan_to_num(sizes, nan=known.mean() if len(known) else 0)

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from jirt.errors import DataError, listing, suggestion
 
-T = TypeVar("T")
 Names = str | int | Sequence[str | int]
 
 
@@ -78,7 +77,7 @@ def matching(patterns: Names | None, names: Sequence[str], role: str | None) -> 
     return list(dict.fromkeys(found))
 
 
-def assigned(by_pattern: Mapping[str, T], names: Sequence[str], role: str | None) -> dict[str, T]:
+def assigned[T](by_pattern: Mapping[str, T], names: Sequence[str], role: str | None) -> dict[str, T]:
     """Each name's value. Its own entry beats a pattern, and an earlier pattern beats a later one."""
     chosen: dict[str, T] = {}
     known = set(names)

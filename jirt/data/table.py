@@ -15,7 +15,7 @@ from jirt.data.heat_map import Correlations
 from jirt.data.names import Names, columns_of, matching, row_name, spelling
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing, suggestion
-from jirt.numerics.arrays import Bools, Floats, Ints
+from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
 
 
 class InputRows(NamedTuple):
@@ -108,7 +108,7 @@ class Data:
         ends, count = weights.cumsum(), max(len(self.subject), 5000)
         return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
 
-    def item_counts(self, item: int, weights: Floats | None = None) -> Ints:
+    def item_counts(self, item: int, weights: Floats | None = None) -> AnyArray:
         """How often each of its levels was given."""
         return np.bincount(self.codes[item].astype(np.intp) + 1, weights, len(self.levels[item]) + 1)[1:]
 

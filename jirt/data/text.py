@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from bs4.dammit import UnicodeDammit
 
 from jirt.data import faults
 from jirt.data.cells import NOTHING, tidied
@@ -40,8 +41,6 @@ def _folded(words: Iterable[object]) -> set[str]:
 
 
 def as_utf8(raw: bytes, name: str) -> bytes:
-    from bs4.dammit import UnicodeDammit
-
     # It goes by the byte-order mark and then this order. Statistical detectors take some UTF-8 for Windows-1252.
     text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text[:_BYTES]:

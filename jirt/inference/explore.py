@@ -3,6 +3,7 @@ then at their values in the rotated solution. That makes it an ordinary model (J
 """
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from jirt.errors import ModelError, listing
 from jirt.inference.objective import Evaluation
@@ -53,8 +54,6 @@ def rotated(point: Evaluation) -> tuple[Floats, Floats]:
 
 def _pins(labels: Labels, loadings: Floats, slopes: Floats) -> Floats:
     """For each trait, the other slopes of the item that is most purely its own."""
-    from scipy.optimize import linear_sum_assignment
-
     pins, sizes = labels.nothing(), np.abs(loadings)
     items, traits = linear_sum_assignment(2 * sizes - sizes.sum(1, keepdims=True), maximize=True)
     labels.item_slopes(pins)[items] = np.where(traits[:, None] == np.arange(len(traits)), np.nan, slopes[items])

@@ -79,7 +79,7 @@ def _effects(problem: Problem, typical: Typical, correlations: Floats) -> tuple[
         np.eye(len(effects)),
     )
     for trait in set(homes.tolist()):
-        own = np.flatnonzero(homes == trait)
+        own = np.flatnonzero(homes == trait).tolist()
         if len(own) > 1 and (own[1], own[0]) in structure.pairs:
             products = typical.products[np.ix_(effects[own], effects[own])]
             shares[own], root[np.ix_(own, own)] = _decorrelated(shares[own], products)

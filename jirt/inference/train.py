@@ -10,6 +10,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import optax
+lazy from scipy.linalg import qr
 
 from jirt.errors import DataError
 from jirt.inference.objective import Evaluation, Objective
@@ -108,16 +110,12 @@ class _Trainer:
 
 @program
 def _adam(_: None, gradient: Any, state: Any) -> tuple[Any, Any]:
-    import optax
-
     adam = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam(b2=0.99))
     return adam.update(gradient, state or adam.init(gradient))
 
 
 def _plane(point: Evaluation, values: Floats) -> Networks:
     """Along the directions in which the data say more than the penalty, given all other parameters."""
-    from scipy.linalg import qr
-
     labels, jacobian = point.objective.problem.labels, point.jacobian.latent
     left, free = jacobian.T @ point.totals.latent_outer @ jacobian, point.objective.space.free[labels.edge :]
     sizes, slots = left.diagonal().copy(), labels.weights - labels.edge

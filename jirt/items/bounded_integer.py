@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+lazy from jax.scipy import special
+lazy from scipy.special import ndtr, ndtri
 
 from jirt.errors import ModelError
 from jirt.items.family import FAR, Answers, ItemParameter, Params, Start, Tally, Terms, picked
@@ -50,17 +52,13 @@ class BoundedInteger(Regression):
         return f"bounded integer ({self.low} to {self.high})"
 
     def start(self, tally: Tally, loading: Floats) -> Start:
-        from scipy.special import ndtri
-
         mean, sd = tally.moments(ndtri(np.minimum(tally.answers + 0.5, tally.constants - 0.5) / tally.constants))
         return Start(loading * sd, np.column_stack([mean, sd * np.sqrt(1 - loading**2)]))
 
     def at_answers(self, params: Params, answers: Answers) -> Terms:
-        from jax.scipy.special import ndtri
-
         intercept, sd, scores = self.columns(params, answers)
         below, scores = jnp.arange(self.constants[0] + 1)[None], scores.reshape(-1, 1)
-        cuts = jnp.where(below < scores, jnp.maximum(ndtri(below / scores), -FAR), FAR)
+        cuts = jnp.where(below < scores, jnp.maximum(special.ndtri(below / scores), -FAR), FAR)
         # Scores that an item lacks get probability 1: they are never observed, and stay finite.
         lower = jnp.where(below < scores, cuts, -FAR)
         return picked(lower[:, :-1], answers), picked(cuts[:, 1:], answers), intercept, 1 / sd
@@ -70,7 +68,5 @@ class BoundedInteger(Regression):
         return log_normal_mass((lower - intercept - eta) * precision, (upper - intercept - eta) * precision)
 
     def draw(self, params: Floats, eta: Floats, random: np.random.Generator) -> Ints:
-        from scipy.special import ndtr
-
         intercept, sd, scores = params.T[..., None]
         return np.minimum(scores * ndtr(random.normal(intercept + eta, sd)), scores - 1).astype(int)

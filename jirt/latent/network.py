@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy import equinox
 
 from jirt.errors import ModelError, whole_number
 from jirt.numerics.arrays import Floats
@@ -91,8 +92,6 @@ def _is_weights(leaf: Any) -> bool:
 
 
 def built(name: str, network: Network, inputs: tuple[str, ...]) -> Net:
-    import equinox
-
     with jax.enable_x64(), jax.ensure_compile_time_eval():
         module = network.module
         if module is None:

@@ -153,7 +153,7 @@ def _refuse_missing_parts(function: Callable[[Any], Any], shape: tuple[int, ...]
     except IndexError as error:
         parts = f"y[0] to y[{shape[0] - 1}]" if shape else "one number, y"
         raise ModelError(f"The ODE reads a part of y that it does not have ({error}). Its state is {parts}.") from error
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         pass  # it needs a JAX array
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+lazy import diffrax
 
 Y = tuple[Array, ...]
 Rates = Callable[[Array | int, Y], Y]  # of the time since the step's start, which may be a plain 0, and the state
@@ -34,8 +35,6 @@ def kvaerno(rates: Rates, y: Y, length: Array) -> Y:
 
     The stages are differentiated as a root. diffrax's own derivatives raise an error where a trial step is not finite.
     """
-    import diffrax
-
     solver, start = diffrax.Kvaerno3(root_finder=diffrax.VeryChord(1e-6, 1e-12), scan_kind="bounded"), jnp.stack(y)
     weights = np.diag(np.asarray(solver.tableau.a_diagonal))
     weights[np.tril_indices(len(weights), -1)] = np.concatenate(solver.tableau.a_lower)

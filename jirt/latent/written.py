@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,6 @@ _INSTANT = 1e-60
 Course = Callable[[Any, Any, Any], Any]
 # By name: a column, a constant or a network, or None for a parameter to estimate.
 Declared = tuple[tuple[str, Column | float | Network | None], ...]
-P = TypeVar("P", bound=Path)
 
 
 class Named:
@@ -170,7 +169,7 @@ def pointwise(course: Course, declared: Declared, inputs: tuple[str, ...] = ()) 
     return with_moves(path, path)
 
 
-def with_moves(path: P, probe: Path) -> P:
+def with_moves[P: Path](path: P, probe: Path) -> P:
     """Seen in `probe` at values of many sizes, whole ones among them, with silent networks. A parameter that shows no
     effect may move any trait.
     """
@@ -181,7 +180,7 @@ def with_moves(path: P, probe: Path) -> P:
     for size in (0.5, 5, -0.5):
         values = np.exp(random.uniform(-3, 9, (1 + len(path.covariates), 512)))
         values = np.where(random.random(values.shape) < 0.5, random.integers(-1, 5, values.shape), values)
-        p = tuple(size * random.uniform(0.6, 1.8, len(path.names)))
+        p: Any = tuple(size * random.uniform(0.6, 1.8, len(path.names)))
         moved |= (np.nan_to_num(_derivatives(probe, Own(p, weights, values[1:]), values[0])) != 0).any(2)
     return replace(path, moves=tuple(tuple(np.flatnonzero(traits | ~traits.any()).tolist()) for traits in moved))
 

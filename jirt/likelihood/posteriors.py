@@ -1,6 +1,6 @@
 """What either integrator gives for one block."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,8 @@ from jirt.likelihood.occasions import Local
 from jirt.model.structure import Values
 from jirt.numerics.arrays import AnyArray
 
-T = TypeVar("T")
 
-
-def weighted(by_subject: T, block: Block) -> T:
+def weighted[T](by_subject: T, block: Block) -> T:
     if (weights := block.weights) is None:
         return by_subject
     return jax.tree.map(lambda array: array * jnp.broadcast_to(weights, array.shape), by_subject)

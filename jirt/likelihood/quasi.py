@@ -8,6 +8,8 @@ polynomials of the third degree. Each subject has it turned at random: their err
 from functools import lru_cache
 
 import numpy as np
+lazy from scipy.special import ndtri, roots_genlaguerre
+lazy from scipy.stats import qmc
 
 from jirt.numerics.arrays import Floats
 
@@ -15,9 +17,6 @@ from jirt.numerics.arrays import Floats
 @lru_cache(maxsize=32)
 def spherical_rule(nodes: int, effects: int) -> tuple[Floats, Floats]:
     """Points [node, effect], and weights that add up to 1."""
-    from scipy.special import ndtri, roots_genlaguerre
-    from scipy.stats import qmc
-
     pairs = nodes // 2
     squares, shares = roots_genlaguerre(max(2, min(nodes.bit_length() // 2, pairs // (4 * effects))), effects / 2 - 1)
     # The integrand varies more on the outer spheres.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,7 @@ from jaxtyping import Array
 
 from jirt.numerics.compiled import on_cpu, program, to_device
 
-Total = TypeVar("Total")
-Part = TypeVar("Part")
-
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = os.process_cpu_count() or 1
 
 
 @cache
@@ -26,7 +23,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_CORES, thread_name_prefix="jirt")
 
 
-def reduce_blocks(function: Callable[..., tuple[Total, Part]], *by_block: Sequence[Any]) -> tuple[Total, list[Part]]:
+def reduce_blocks[Total, Part](
+    function: Callable[..., tuple[Total, Part]], *by_block: Sequence[Any]
+) -> tuple[Total, list[Part]]:
     """Call `function` on each block's arguments; add up its first results and list its second, as NumPy arrays.
 
     A block is too small for XLA to share between cores, so each core takes a run of blocks.
@@ -75,7 +74,7 @@ def sum_blocks(term: Callable[[Any, Any, Any], Array], shared: Any, own: Any, st
     return value + sum(jax.tree.leaves(changes))
 
 
-def each_alike(function: Callable[..., Part]) -> Callable[..., Part]:
+def each_alike[Part](function: Callable[..., Part]) -> Callable[..., Part]:
     """A `program` that is mapped over the first axis of its last argument: a thread a core, or all at once on a GPU."""
 
     def batched(description: Any, *arguments: Any) -> Part:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
+lazy from numpyro import distributions
 
 from jirt.errors import ModelError
 from jirt.numerics.arrays import Floats
@@ -26,8 +27,6 @@ def checked_priors(priors: Any) -> dict[str, Distribution] | Literal["weak"]:
 
 
 def _check(key: str, prior: Any) -> None:
-    from numpyro import distributions
-
     if not isinstance(prior, distributions.Distribution):
         raise ModelError(
             f'The prior for "{key}" must be a NumPyro distribution such as numpyro.distributions.Normal(0, 1), not '

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+lazy from numpyro.distributions import Normal
 
 from jirt.data.blocks import Block, Layout
 from jirt.errors import ModelError
@@ -42,8 +43,6 @@ def penalties(labels: Labels, fixed: Floats) -> dict[int, Keyed]:
     """By slot, as normal priors."""
     priors = dict[int, Keyed]()
     for net, slots in labels.by_network:
-        from numpyro.distributions import Normal
-
         weights, penalty = slots[2 * net.ends :], Keyed(f"{net.name}.weight", Normal(0.0, net.penalty**-0.5))
         priors |= dict.fromkeys(weights[np.isnan(fixed[weights])].tolist(), penalty)
     return priors

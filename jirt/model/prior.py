@@ -84,7 +84,7 @@ class Prior:
         if not (wrong.any() or np.isfinite(self.expanded(keyed).value)):
             with jax.enable_x64():
                 for slots, stack in zip(self.places.stacks, self.densities.stacks, strict=True):
-                    wrong[list(slots)] = ~np.isfinite(log_probs(stack, jnp.asarray(keyed[list(slots)])))
+                    wrong[list(slots)] = ~jnp.isfinite(log_probs(stack, jnp.asarray(keyed[list(slots)])))
         own = np.flatnonzero(self.covered & ~self.weak)
         return [int(own[np.abs(own - slot).argmin()]) if len(own) else int(slot) for slot in np.flatnonzero(wrong)]
 

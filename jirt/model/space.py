@@ -93,7 +93,7 @@ class Space:
     def saturates(self) -> Bools:
         """[below or above, coordinate]: where going on for ever only nears a limit. Cut-offs are left out."""
         labels = self.labels
-        items = np.isfinite(self.limits[:2]) & ~labels.cuts
+        items = np.isfinite(np.stack(self.limits[:2])) & ~labels.cuts
         ends = [items[:, : labels.edge], np.isfinite([self._lower, self._upper]), np.zeros((2, labels.tail), bool)]
         return np.concatenate(ends, axis=1)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpyro import distributions as dist
 
 from jirt.data.blocks import Study
 from jirt.items.family import ItemParameter
@@ -25,8 +26,6 @@ class Weak(NamedTuple):
 
 
 def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) -> Weak:
-    from numpyro import distributions as dist
-
     structure, logs = labels.structure, np.array(labels.structure.logs)
     levels, homes = structure.levels, structure.homes
     centres, spreads = np.array([_trait_scale(labels, pinned, typical, trait) for trait in range(len(levels))]).T

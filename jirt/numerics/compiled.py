@@ -5,11 +5,9 @@ import gc
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-T = TypeVar("T")
 
 # XLA stops at 256-bit vectors unless told otherwise; exp and log take half the time at 512.
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
@@ -17,7 +15,7 @@ _FULL = 0.7
 _programs: list[Any] = []
 
 
-def program(function: Callable[..., T]) -> Callable[..., T]:
+def program[T](function: Callable[..., T]) -> Callable[..., T]:
     """Compile `function`, whose first argument is a hashable description, for calls with NumPy arrays."""
 
     @functools.wraps(function)
@@ -51,7 +49,7 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def to_device(tree: T, small: int = 1 << 16) -> T:
+def to_device[T](tree: T, small: int = 1 << 16) -> T:
     """Small arrays stay where they are: passing them to each call costs less than placing them."""
     with jax.enable_x64():
         return jax.tree.map(lambda array: jax.device_put(array) if array.nbytes > small else array, tree)

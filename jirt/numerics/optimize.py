@@ -6,7 +6,7 @@ steps are Fisher scoring, and the remembered steps need only correct what it mis
 
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,16 +48,13 @@ class Guide(Protocol):
         """Whether the curvature is likely to change over this step."""
 
 
-P = TypeVar("P", bound=Point)
-
-
-class Outcome(NamedTuple, Generic[P]):
+class Outcome[P: Point](NamedTuple):
     point: P
     decrement: float  # the squared distance to the maximum, in standard errors
     failure: str  # empty if it converged
 
 
-class Climber(Generic[P]):
+class Climber[P: Point]:
     """Keeps what it has learnt of the curvature between climbs of nearly the same function."""
 
     def __init__(self, guide_at: Callable[[P], Guide], has_ridges: bool) -> None:
@@ -121,7 +118,7 @@ def is_finite(point: Point) -> bool:
     return bool(np.isfinite(point.value) and np.isfinite(point.gradient).all())
 
 
-def _backtrack(evaluate: Callable[[Floats, P], P], point: P, step: Floats) -> P | None:
+def _backtrack[P: Point](evaluate: Callable[[Floats, P], P], point: P, step: Floats) -> P | None:
     noise = 1e-10 + 1e-14 * abs(point.value)
     for _ in range(_MOST_BACKTRACKS):
         promised = float(step @ point.gradient)

@@ -1,6 +1,7 @@
 """Oblique rotation of loadings towards simple structure."""
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from jirt.numerics.arrays import Floats
 
@@ -12,8 +13,6 @@ def oblimin(loadings: Floats) -> Floats:
     (Jennrich and Sampson 1966). The new traits are T' times the old, uncorrelated ones. They come in order of the
     variance that they explain, and each one's loadings have a positive sum.
     """
-    from scipy.optimize import minimize
-
     size, random = loadings.shape[1], np.random.default_rng(0)
 
     def criterion(flat: Floats) -> tuple[float, Floats]:

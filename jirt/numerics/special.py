@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+lazy from scipy.special import erfcx
 
 _KNEE, _DEGREE = 5.3, 20
 _SHIFT = 6  # from here Stirling's series is good to 1e-11
@@ -19,8 +20,6 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
 
 @functools.cache
 def _tail_coefficients() -> tuple[float, ...]:
-    from scipy.special import erfcx
-
     series = np.polynomial.chebyshev.chebinterpolate(
         lambda u: erfcx(_KNEE * (1 - u) / (1 + u) / math.sqrt(2)) / (1 + u), _DEGREE
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import colormaps
 
 from jirt.data.drawn import Drawn
 from jirt.errors import ModelError
@@ -22,8 +23,6 @@ class Courses(Drawn):
 
 
 def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
-    from matplotlib import colormaps
-
     time, outputs = table.attrs["time"], [name for name in table.attrs["outputs"] if name in table]
     if time is None:
         raise ModelError("These predictions have no time to be drawn against. Plot the table's columns yourself.")

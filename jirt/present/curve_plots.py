@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import colormaps, pyplot
 
 from jirt.data.drawn import Drawn
 from jirt.errors import ModelError
@@ -30,8 +31,6 @@ class Curves(Drawn):
 
 def panel_axes(count: int, axes: Any, share_y: bool) -> Any:
     """The user's axes, or new ones."""
-    from matplotlib import pyplot
-
     if not count or (axes is None and count > _MOST_PANELS):
         raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {count:,}. Choose some with items=.")
     if axes is None:
@@ -60,8 +59,6 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
 
 
 def _panel(ax: Any, table: pd.DataFrame, value: str, sign: str) -> None:
-    from matplotlib import colormaps
-
     by = next((name for name in ("category", "at_least") if name in table), None)
     curves: list[tuple[Any, pd.DataFrame]] = list(table.groupby(by, sort=False)) if by else [("", table)]
     if by == "category" and len(curves) == 2:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import Any
 
+lazy from tqdm import tqdm
+
 from jirt.inference.objective import Progress
 
 _QUIET_SECONDS = 2.0
@@ -22,8 +24,6 @@ def progress_line() -> Iterator[Progress]:
             return
         with lock:
             if not bars:
-                from tqdm import tqdm
-
                 bars.append(tqdm(bar_format="jirt [{elapsed}, step {n}] {desc}", leave=False, dynamic_ncols=True))
             bars[0].set_description_str(
                 task if loglik is None else f"log-likelihood {loglik:.2f}: {task}", refresh=False

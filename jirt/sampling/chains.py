@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array
+lazy from blackjax.adaptation.step_size import dual_averaging_adaptation
+lazy from blackjax.mcmc import hmc, nuts
 
 from jirt.likelihood.reduce import each_alike
 from jirt.numerics.arrays import AnyArray
@@ -65,9 +67,6 @@ def evaluate(shape: Shape, target: Target, position: Array) -> tuple[Array, Arra
 
 
 def _advance(shape: Shape, target: Target, stretch: Stretch, chain: Chain) -> tuple[Chain, Trace]:
-    from blackjax.adaptation.step_size import dual_averaging_adaptation
-    from blackjax.mcmc import hmc, nuts
-
     kernel, density, size = nuts.build_kernel(), partial(log_posterior, shape, target), len(chain.position)
     start_tuning, tune, tuned = dual_averaging_adaptation(stretch.acceptance)
     is_tuning, key = stretch.acceptance > 0, jax.random.key(chain.seed)

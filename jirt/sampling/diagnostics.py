@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy from blackjax import diagnostics
 
 from jirt.likelihood.reduce import reduce_blocks
 from jirt.numerics.arrays import Floats
@@ -35,8 +36,6 @@ def mixing(draws: Float[np.ndarray, "chain draw quantity"]) -> Mixing:
 
 @program
 def _measured(_: None, draws: Array) -> Array:
-    from blackjax import diagnostics
-
     half = draws.shape[1] // 2
     halves = jnp.concatenate([draws[:, :half], draws[:, -half:]])
     with jax.numpy_rank_promotion("allow"):

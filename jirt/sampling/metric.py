@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from blackjax.adaptation.metric_estimators import fisher_score_low_rank
 
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 from jirt.numerics.compiled import program
@@ -71,8 +72,6 @@ class Metric(NamedTuple):
 
 @program
 def _fisher(rank: int, draws: Any, gradients: Any) -> tuple[Any, ...]:
-    from blackjax.adaptation.metric_estimators import fisher_score_low_rank
-
     return tuple(fisher_score_low_rank(draws, gradients, rank, cutoff=1.2 if draws.shape[1] <= _DENSE else 3.0))
 
 

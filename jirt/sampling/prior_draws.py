@@ -62,7 +62,7 @@ def _labelled(prior: Prior, keyed: Floats) -> Floats:
         labels.item_rows, (prior.gap, prior.weak & labels.locations, labels.cuts, labels.difficulties)
     )
     for j in np.flatnonzero((cuts.sum(1) > 1) & ~(gap | weak).any(1)):
-        own = [prior.by_slot.get(slot) for slot in j * labels.width + np.flatnonzero(cuts[j])]
+        own = [prior.by_slot.get(slot) for slot in (j * labels.width + np.flatnonzero(cuts[j])).tolist()]
         if all(own) and len({id(one.distribution) for one in own if one}) == 1:
             sign = np.sign(rows[:, j, labels.leads[j] % labels.width, None]) if is_b[j].any() else -1
             rows[:, j, cuts[j]] = sign * np.sort(sign * rows[:, j, cuts[j]])

@@ -5,6 +5,10 @@ import builtins
 import re
 from typing import Any
 
+lazy import formulaic
+lazy from formulaic import ModelSpec
+lazy from formulaic.parser.types import Factor
+
 from jirt.data.covariates import Design
 
 _FUNCTIONS = re.compile(
@@ -24,15 +28,13 @@ _HARMLESS = (
 def is_harmless(formula: str) -> bool:
     if re.fullmatch(r"[\w\s+:*]*", formula):
         return True
-    import formulaic
-
     try:  # parsing evaluates nothing
         factors = [factor for term in formulaic.Formula(formula) for factor in term.factors]
         code = [factor.expr for factor in factors if factor.eval_method.value == "python"]
         if any("`" in text and ("'" in text or '"' in text) for text in code):
             return False
         trees = [ast.parse(_QUOTED_NAME.sub(" column ", text), mode="eval") for text in code]
-    except (formulaic.errors.FormulaicError, SyntaxError, AttributeError):
+    except formulaic.errors.FormulaicError, SyntaxError, AttributeError:
         return False
     return not any("#" in text or "\\" in text for text in code) and all(
         _is_harmless(node) for tree in trees for node in ast.walk(tree)
@@ -71,9 +73,6 @@ def recorded_design(formula: str, record: dict[str, Any]) -> Design:
     """The `formula` is the model's, which is harmless or the user's own."""
     if not record:
         return Design("")
-    from formulaic import ModelSpec
-    from formulaic.parser.types import Factor
-
     encoders = {name: (Factor.Kind.CATEGORICAL, {"categories": own}) for name, own in record["categories"].items()}
     spec = ModelSpec(formula=formula, transform_state=record["transforms"], encoder_state=encoders, output="numpy")
     factors = tuple((name, tuple(levels)) for name, levels in record["factors"].items())

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy from numpyro import distributions
 
 from jirt.errors import FileError, listing
 from jirt.items.asymptotes import FourPL, ThreePL
@@ -134,7 +135,6 @@ def _built(record: Any, code: Sequence[Any], role: str = "") -> Any:
 
 def _prior_record(prior: Any) -> dict[str, Any] | None:
     """None unless it is one of NumPyro's, made of numbers and others such, that can be made again from them."""
-    from numpyro import distributions
 
     def argument(name: str) -> Any:
         own = getattr(prior, name)
@@ -146,13 +146,11 @@ def _prior_record(prior: Any) -> dict[str, Any] | None:
         ]
         record = {"distribution": type(prior).__name__, "arguments": {name: argument(name) for name in names}}
         return record if type(_prior(record)) is type(prior) else None
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return None
 
 
 def _prior(record: Mapping[str, Any]) -> Any:
-    from numpyro import distributions
-
     own = getattr(distributions, record["distribution"])
     if not (isinstance(own, type) and issubclass(own, distributions.Distribution)):
         raise TypeError(f"{record['distribution']} is no distribution")

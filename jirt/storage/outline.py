@@ -56,6 +56,6 @@ def outputs(problem: Problem, labelled: Floats, moments: tuple[Floats, Floats], 
     values = values_of(problem.labels, labelled)
     cut = Cut(0, moments[0][:, None] + np.outer(moments[1], np.linspace(-3, 3, 7)))
     items, draws = np.arange(len(problem.labels.items)), as_draws([values])
-    curves = [part[0] for kind in ("mean", "item") for part in item_tables(problem, kind, items, cut, draws)]  # type: ignore[arg-type]
+    curves = [part[0] for kind in ("mean", "item") for part in item_tables(problem, kind, items, cut, draws)]
     course = problem.follow(problem.subjects_at(values, effects), labelled[problem.labels.weights])
     return {"course": course.traits, "family": np.concatenate(curves)}
