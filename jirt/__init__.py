@@ -25,6 +25,8 @@ from jirt.latent.trajectory import Trajectory
 from jirt.latent.visits import Visits
 from jirt.likelihood.rules import Quadrature
 from jirt.model.model import Model
+from jirt.results.assumed import Assumed
+from jirt.results.comparison import compare
 from jirt.results.draws import Draws
 from jirt.results.fit import Fit
 from jirt.results.loading import load
@@ -34,6 +36,7 @@ from jirt.version import __version__
 
 __all__ = [
     "ODE",
+    "Assumed",
     "Binomial",
     "BoundedInteger",
     "Column",
@@ -76,6 +79,7 @@ __all__ = [
     "Visits",
     "Weibull",
     "__version__",
+    "compare",
     "datasets",
     "fit",
     "indirect_response",

@@ -18,7 +18,6 @@ from jirt.numerics.compiled import program
 
 Kind = Literal["category", "cumulative", "mean", "score", "item", "test", "sem"]
 _CELLS = 1 << 22  # probabilities in memory at once
-_TABULATED = 1025
 
 
 class Beliefs(NamedTuple):
@@ -96,24 +95,6 @@ def curve_table(
     return table.reset_index(drop=True)
 
 
-def mean_answers(problem: Problem, values: Values, items: Ints, predictors: Floats) -> Floats:
-    """At very many predictors, shaped [item, point], by interpolation."""
-    labels, rows, reach = problem.labels, values.items.copy(), np.abs(predictors).max(1) + 1e-9
-    rows[:, : labels.dimensions] = 0
-    rows[items, labels.leads[items] % labels.width] = reach
-    plain, grid = np.repeat([0.0, 1.0], labels.dimensions), np.linspace(-1, 1, _TABULATED)
-    cut = Cut(0, np.tile(grid, (labels.dimensions, 1)))
-    table = np.concatenate(
-        [part[0] for part in item_tables(problem, "mean", items, cut, as_draws([Values(rows, plain)]))]
-    )
-    means = np.empty_like(predictors)
-    for mean, own, row, width in zip(means, table, predictors, reach, strict=True):
-        place = (row / width + 1) * (_TABULATED - 1) / 2
-        below = place.astype(int).clip(max=_TABULATED - 2)
-        mean[:] = own[below] + (place - below) * np.diff(own)[below]
-    return means
-
-
 def as_draws(values: Sequence[Values]) -> Values:
     return Values(*map(np.stack, zip(*values, strict=True)))
 
@@ -130,29 +111,38 @@ def _keys(problem: Problem, kind: Kind, items: Ints) -> tuple[pd.DataFrame, Ints
     return pd.DataFrame(index=[0]), None
 
 
-def item_tables(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) -> Iterator[Floats]:
-    """[draw, curve, trait], a few items at a time."""
-    labels, total = problem.labels, np.zeros((len(draws.items), 1, cut.points.shape[1]))
+def item_batches(problem: Problem, items: Ints, cells: int) -> Iterator[tuple[Group, int, Ints, Floats]]:
+    """A few of a group's items at a time, given the `cells` that each outcome takes: their number, the items padded to
+    one length, and their categories' points.
+    """
+    labels = problem.labels
     for group in problem.structure.groups:
         own = items[(items >= group.start) & (items < group.stop)]
-        size = max(min(_CELLS // (total.size * (group.categories or AVERAGED)), len(own)), 1)
+        size = max(min(_CELLS // (cells * (group.categories or AVERAGED)), len(own)), 1)
         for start in range(0, len(own), size):
-            chosen = own[start : start + size]
-            padded = np.resize(chosen, size)
+            padded = np.resize(chosen := own[start : start + size], size)
             exists = np.arange(group.categories) < labels.categories[padded, None]
             points = np.zeros(exists.shape)
             points[exists] = np.concatenate([points_of(labels.levels[j]) for j in padded])
-            setting, known = (group, kind in ("category", "cumulative")), (labels.categories[padded], points, cut)
-            parts = _tabulated(setting, draws.items[:, padded], draws.latent, *known)
-            answers, information = (np.asarray(part)[:, : len(chosen)] for part in parts)
-            if kind == "category":
-                yield answers[:, exists[: len(chosen)]]
-            elif kind == "cumulative":
-                yield answers[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[: len(chosen), 1:]]
-            elif kind in ("mean", "item"):
-                yield answers if kind == "mean" else information
-            else:
-                total[:, 0] += (answers if kind == "score" else information).sum(1)
+            yield group, len(chosen), padded, points
+
+
+def item_tables(problem: Problem, kind: Kind, items: Ints, cut: Cut, draws: Values) -> Iterator[Floats]:
+    """[draw, curve, trait], a few items at a time."""
+    labels, total = problem.labels, np.zeros((len(draws.items), 1, cut.points.shape[1]))
+    for group, count, padded, points in item_batches(problem, items, total.size):
+        exists = np.arange(group.categories) < labels.categories[padded[:count], None]
+        setting, known = (group, kind in ("category", "cumulative")), (labels.categories[padded], points, cut)
+        parts = _tabulated(setting, draws.items[:, padded], draws.latent, *known)
+        answers, information = (np.asarray(part)[:, :count] for part in parts)
+        if kind == "category":
+            yield answers[:, exists]
+        elif kind == "cumulative":
+            yield answers[:, :, :0:-1].cumsum(2)[:, :, ::-1][:, exists[:, 1:]]
+        elif kind in ("mean", "item"):
+            yield answers if kind == "mean" else information
+        else:
+            total[:, 0] += (answers if kind == "score" else information).sum(1)
     if kind in ("score", "test", "sem"):
         yield total
 

@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.curves import Beliefs, mean_answers, points_of
+from jirt.analysis.curves import Beliefs, points_of
 from jirt.analysis.designs import Rows
 from jirt.analysis.effect_draws import AT_ONCE, courses, given_answers, normal_points
+from jirt.analysis.moments import mean_answers
 from jirt.likelihood.marginal import Marginal, finite
 from jirt.model.probe import refuse_failure
 from jirt.model.problem import Problem

@@ -47,11 +47,11 @@ def design_problem(model: Model, params: Given, design: Any, like: Data | None =
     require_model(model)
     data = design if isinstance(design, Data) else _read_design(design, model.traits.path.uses_time, like)
     data = data if like is None else dosed_like(data, like, is_design=True)
-    data = data if data.weights is None or data.is_sampled else _repeated(data)
+    data = data if data.weights is None or data.is_sampled else repeated(data)
     return join(model, data if data.items else _with_items(data, model, params), params)
 
 
-def _repeated(data: Data) -> Data:
+def repeated(data: Data) -> Data:
     """Each subject as often as their weight counts them. A further id column tells the copies apart."""
     assert data.weights is not None
     counts = data.weights.astype(int)

@@ -37,7 +37,7 @@ def sum_score_table(problem: Problem, values: Values, items: Ints, along: int, m
     traits = nodes.points[along]
     joint = np.exp(-(((traits - mean) / sd) ** 2) / 2)[None]
     for own in steps:
-        joint = _with_item(joint, own // unit, [next(rows) for _ in own])
+        joint = with_item(joint, own // unit, [next(rows) for _ in own])
     totals = np.flatnonzero(mass := joint.sum(1))
     posterior = joint[totals] / mass[totals, None]
     means = posterior @ traits
@@ -47,7 +47,7 @@ def sum_score_table(problem: Problem, values: Values, items: Ints, along: int, m
     return pd.DataFrame({"score": scores, **columns, "share": mass[totals] / mass.sum()})
 
 
-def _with_item(joint: Floats, steps: Ints, probabilities: list[Floats]) -> Floats:
+def with_item(joint: Floats, steps: Ints, probabilities: list[Floats]) -> Floats:
     """[total, node], with one more item in the total."""
     wider = np.zeros((len(joint) + steps[-1], joint.shape[1]))
     for step, own in zip(steps, probabilities, strict=True):

@@ -30,6 +30,7 @@ _OUTPUTS = {
     "sample": ["posterior.jirt", "estimates.csv", "scores.csv", "draws.csv"],
     "score": ["scores.csv"],
 }
+_REPORT = "report.html"
 # The result, and how to make the tables to write.
 _Outcome = tuple[jirt.Fit | jirt.Posterior, Callable[[], list[pd.DataFrame]]]
 
@@ -57,8 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     outputs = _OUTPUTS[options.command]
+    has_report = options.command != "score" and not options.no_report
     if options.out:
-        targets = [(options.out / name).resolve() for name in outputs]
+        targets = [(options.out / name).resolve() for name in outputs + [_REPORT] * has_report]
         for source in (options.file, getattr(options, "calibration", None), getattr(options, "fit", None)):
             if source and source.resolve() in targets:
                 raise JirtError(f'The results would overwrite "{source}". Give --out another folder.')
@@ -79,6 +81,8 @@ def _estimate(options: argparse.Namespace, outputs: list[str]) -> int:
         result.save(options.out / outputs[0], data=options.save_data)
         for name, table in zip(outputs[1:], tables(), strict=True):
             write_csv(table, options.out / name)
+        if not options.no_report:
+            outputs = [*outputs, result.report(options.out / _REPORT).name]
         print(f"\nWrote {', '.join(outputs[:-1])} and {outputs[-1]} in {options.out}")
     return 0 if result.converged else 1
 

@@ -62,7 +62,8 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     """A command with the options that all share. Returns the group for its own."""
     command = _parser(commands, name, f"{purpose}, and print the result")
     command.add_argument("file", type=Path, metavar="FILE", help="text, Excel, Parquet, SPSS, Stata or SAS")
-    command.add_argument("--out", type=Path, metavar="DIR", help="save the result here, with its tables as CSV files")
+    command.add_argument("--out", type=Path, metavar="DIR", help="save the result here, with CSV tables and a report")
+    command.add_argument("--no-report", action="store_true", help="leave out report.html, which takes some seconds")
     command.add_argument("--save-data", action="store_true", help="keep the subjects' rows in the saved result")
 
     add = _columns(command)

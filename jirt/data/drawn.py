@@ -20,3 +20,9 @@ class Drawn(pd.DataFrame):
     @property
     def plot(self) -> Any:
         return partial(drawing, self) if (drawing := self._drawing()) else pd.DataFrame(self).plot
+
+
+def shortened(name: object, most: int = 24) -> str:
+    """For a label. Long names tend to differ at one end, so the middle goes."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

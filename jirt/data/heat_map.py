@@ -8,7 +8,7 @@ import pandas as pd
 lazy from matplotlib import colormaps, pyplot
 lazy from scipy.cluster import hierarchy
 
-from jirt.data.drawn import Drawn
+from jirt.data.drawn import Drawn, shortened
 
 _MOST_NAMED, _MOST_WRITTEN = 80, 16  # items
 
@@ -17,22 +17,26 @@ class Correlations(Drawn):
     """`plot(axes=None, clustered=True)` draws a heat map, with alike items together, and returns the figure."""
 
     def _drawing(self) -> Callable[..., Any] | None:
-        return _plot if len(self) and self.index.equals(self.columns) else None
+        return heat_map if len(self) and self.index.equals(self.columns) else None
 
 
-def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> Any:
+def heat_map(
+    table: pd.DataFrame, axes: Any = None, *, clustered: bool = True, label: str = "rank correlation", limit: float = 1
+) -> Any:
     if clustered and len(table) > 2:
         order = _alike_together(table.to_numpy(float))
         table = table.iloc[order, order]
     values, count = table.to_numpy(float), len(table)
-    if axes is None:
+    if axes is None or hasattr(axes, "subplots"):
         side = float(np.clip(2.5 + 0.36 * min(count, _MOST_WRITTEN) + 0.04 * count, 4, 11))
-        axes = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
+        figure = pyplot.figure() if axes is None else axes
+        figure.set(layout_engine="constrained", size_inches=(side + 1, side))
+        axes = figure.subplots()
     colours = colormaps["RdBu_r"].with_extremes(bad="0.8")
-    image = axes.imshow(values, cmap=colours, vmin=-1, vmax=1, interpolation="nearest", aspect="auto")
-    axes.figure.colorbar(image, ax=axes, shrink=0.7, label="rank correlation")
+    image = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest", aspect="auto")
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=label)
     places = np.arange(0, count, -(-count // _MOST_NAMED))
-    names = [str(name) if len(str(name)) <= 24 else f"{str(name)[:23]}…" for name in table.index[places]]
+    names = [shortened(name) for name in table.index[places]]
     style = {"fontsize": "small" if count <= 30 else "x-small", "parse_math": False}
     axes.set_xticks(places, names, rotation=90, **style)
     axes.set_yticks(places, names, **style)
@@ -40,7 +44,7 @@ def _plot(table: pd.DataFrame, axes: Any = None, *, clustered: bool = True) -> A
     axes.spines[:].set_visible(False)
     for row, column in np.argwhere(np.isfinite(values) & ~np.eye(count, dtype=bool) & (count <= _MOST_WRITTEN)):
         value = values[row, column]
-        colour = "white" if abs(value) > 0.6 else "black"
+        colour = "white" if abs(value) > 0.6 * limit else "black"
         axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="x-small", color=colour)
     return axes.figure
 

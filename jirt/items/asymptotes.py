@@ -49,6 +49,11 @@ class ThreePL(Graded):
     def kinds(self) -> Mapping[str, ItemParameter]:
         return {**super().kinds, **{kind: _ASYMPTOTES[kind] for kind in self.asymptotes}}
 
+    @property
+    def formula(self) -> str:
+        top = "d" if "d" in self.asymptotes else "1"
+        return f"P(higher answer) = c + ({top} − c) × p, where {self.link} p = {self._line.replace('[k]', '')}"
+
     def describe(self, categories: int) -> str:
         return f"{'three' if self.asymptotes == 'c' else 'four'}-parameter ({self.link})"
 

@@ -48,6 +48,10 @@ class BoundedInteger(Regression):
     def stack(self) -> Hashable:
         return BoundedInteger
 
+    @property
+    def formula(self) -> str:
+        return "P(y is among the lowest k of n scores) = Φ((Φ⁻¹(k / n) − intercept − a × trait) / sd)"
+
     def describe(self, categories: int) -> str:
         return f"bounded integer ({self.low} to {self.high})"
 

@@ -105,6 +105,10 @@ class PartialCredit(Stepped, _Choice):
     def curve(self, categories: int) -> str:
         return "Graded (logit)" if categories == 2 else "PartialCredit"
 
+    @property
+    def formula(self) -> str:
+        return f"log P(y = k) / P(y = k − 1) = {self._line}"
+
     def describe(self, categories: int) -> str:
         return "partial credit with slopes of 1" if self.equal_slopes else "generalised partial credit"
 
@@ -143,6 +147,11 @@ class Nominal(_Choice):
     def kinds(self) -> Mapping[str, ItemParameter]:
         other = {"score": ItemParameter(0.5)} if self.scored else {"slope": ItemParameter(role="slope")}
         return {"intercept": _LOCATION, **other}
+
+    @property
+    def formula(self) -> str:
+        line = "score[k] × (a × trait)" if self.scored else "slope[k] × trait"
+        return f"log P(y = k) / P(y = first) = intercept[k] + {line}"
 
     def describe(self, categories: int) -> str:
         return "nominal"

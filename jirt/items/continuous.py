@@ -8,6 +8,7 @@ from numbers import Real
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+lazy from jax.scipy.special import ndtr
 
 from jirt.errors import ModelError, true_or_false
 from jirt.items.family import Answers, ItemParameter, Params, Start, Tally, Terms
@@ -62,6 +63,10 @@ class Continuous(Separable):
     def curve(self, categories: int) -> str:
         return "Continuous" + " (log)" * self.log
 
+    @property
+    def formula(self) -> str:
+        return f"{'log ' * self.log}y ~ Normal(intercept + a × trait, sd)"
+
     def describe(self, categories: int) -> str:
         limits = " and ".join(f"{limit:g}" for limit in self.constants)
         return ("log-normal" if self.log else "normal") + f" (censored at {limits})" * bool(limits)
@@ -99,6 +104,13 @@ class Continuous(Separable):
         log_widths = jnp.log((high - low) * weights) + normal * self.log
         ends = [jnp.broadcast_to(limit, eta.shape) for limit in limits]
         return jnp.hstack([self._natural(normal), *ends]), jnp.hstack([log_widths, *map(jnp.zeros_like, ends)])
+
+    def distribution(self, params: Params, eta: Array, answers: Answers, categories: int) -> tuple[Array, Array]:
+        intercept, sd, *limits = self.columns(params, eta)
+        ends = dict.fromkeys((-1, 1), ndtr((self._normal(self._clipped(answers, limits)) - intercept - eta) / sd))
+        for side, limit in zip(self._sides, limits, strict=True):
+            ends[side] = jnp.where(side * answers >= side * limit, (1 + side) / 2, ends[side])
+        return ends[-1], ends[1]
 
     def draw(self, params: Floats, eta: Floats, random: np.random.Generator) -> Floats:
         intercept, sd, *limits = params.T[..., None]

@@ -44,6 +44,10 @@ class Binomial(Separable):
     def stack(self) -> Hashable:
         return Binomial
 
+    @property
+    def formula(self) -> str:
+        return "y ~ Binomial(trials, p), where logit p = intercept + a × trait"
+
     def describe(self, categories: int) -> str:
         return f"binomial of {self.trials}"
 
@@ -86,6 +90,10 @@ class Count(Separable):
     @property
     def parameters(self) -> Mapping[str, ItemParameter]:
         return {"dispersion": _DISPERSION} if self.overdispersed else {}
+
+    @property
+    def formula(self) -> str:
+        return f"mean m = exp(intercept + a × trait), variance m{' + dispersion × m²' * self.overdispersed}"
 
     def describe(self, categories: int) -> str:
         return "negative binomial" if self.overdispersed else "Poisson"

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
 from jirt.errors import ModelError
-from jirt.items.support import Categories, Support
+from jirt.items.support import Categories, Integers, Support
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
 from jirt.numerics.intervals import Limits
 
@@ -141,6 +141,11 @@ class Family(ABC):
     def describe(self, categories: int) -> str:
         """The family in words, for items with at most so many categories."""
 
+    @property
+    def formula(self) -> str:
+        """In the words of its labels, with y for an answer."""
+        return f"y follows {type(self).__name__}, at intercept + a × trait"
+
     def curve(self, categories: int) -> str:
         """Equal for families in which the same labelled values mean the same."""
         return type(self).__name__
@@ -195,6 +200,19 @@ class Family(ABC):
         """A rule for averaging over answers: points shaped [item, outcome, node], and the log of their widths."""
         return jnp.broadcast_to(jnp.arange(categories)[:, None], (len(params), categories, 1)), jnp.zeros(())
 
+    def distribution(self, params: Params, eta: Array, answers: Answers, categories: int) -> tuple[Array, Array]:
+        """P(below the answer) and P(at most it), as [item, 1, node]. An outcome is spread evenly round its point."""
+        points, log_widths = self.outcomes(params, eta, categories)
+        masses = jnp.nan_to_num(jnp.exp(self.log_probs(params, eta, points) + log_widths), posinf=0)
+        if categories:
+            return (masses * (points < answers)).sum(1)[:, None], (masses * (points <= answers)).sum(1)[:, None]
+        half = 0.5 * isinstance(self.support, Integers)
+        middles = (points[:, 1:] + points[:, :-1]) / 2
+        lows, highs = jnp.hstack([points[:, :1] - half, middles]), jnp.hstack([middles, points[:, -1:] + half])
+        shares = (jnp.clip((answers + side - lows) / (highs - lows + 1e-300), 0, 1) for side in (-half, half))
+        below, upto = ((masses * share).sum(1)[:, None] / masses.sum(1)[:, None] for share in shares)
+        return below, upto
+
     @abstractmethod
     def draw(self, params: Floats, eta: Floats, random: np.random.Generator) -> Ints | Floats:
         """Answers for predictors shaped [item, visit]."""
@@ -211,6 +229,10 @@ class Stepped(Family):
     @property
     def _kind(self) -> str:
         return "b" if self._form == "difficulty" else "intercept"
+
+    @property
+    def _line(self) -> str:
+        return "a × (trait − b[k])" if self._form == "difficulty" else "intercept[k] + a × trait"
 
     def labels(self, item: str, levels: tuple[Level, ...]) -> list[str]:
         kind = self._kind

@@ -62,6 +62,10 @@ class Graded(Stepped):
     def describe(self, categories: int) -> str:
         return f"{'two-parameter' if categories == 2 else 'graded response'} ({self.link})"
 
+    @property
+    def formula(self) -> str:
+        return f"{self.link} P(y > k) = {self._line}"
+
     def curve(self, categories: int) -> str:
         return f"Graded ({self.link})"
 
@@ -116,10 +120,16 @@ class Graded(Stepped):
         return log_sigmoids(upper + eta, -(lower + eta)) + log_gap
 
     def draw(self, params: Floats, eta: Floats, random: np.random.Generator) -> Ints:
-        noisy = eta + (random.logistic if self.link == "logit" else random.normal)(size=eta.shape)
-        answers = np.zeros(eta.shape, np.int16)
+        if self.link == "probit":
+            noisy = random.standard_normal(eta.shape, eta.dtype)
+        else:  # several times as fast as random.logistic
+            noisy = random.random(eta.shape, eta.dtype)
+            with np.errstate(divide="ignore"):
+                np.log(np.divide(noisy, 1 - noisy, noisy), noisy)
+        noisy += eta
+        answers = np.zeros(eta.shape, np.int8)
         for intercept in params.T:
-            answers += noisy > -intercept[:, None]
+            answers += (noisy > -intercept[:, None]).view(np.int8)
         return answers
 
 

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from jirt.data.names import Names
+from jirt.data.table import Data
 from jirt.errors import ModelError, one_of
 from jirt.items.custom import CustomFamily
 from jirt.items.family import Family
@@ -16,6 +17,7 @@ from jirt.latent.trajectory import Trajectory
 from jirt.model.distributions import checked_priors
 from jirt.model.given import Given
 from jirt.model.loadings import trait_names
+lazy from jirt.results.assumed import Assumed
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -85,6 +87,10 @@ class Model:
             priors=checked_priors(priors),
             fixed=Given(fixed, "fixed"),
         )
+
+    def at(self, params: Any, data: Data) -> Assumed:
+        """Scores, curves and checks at true or published values, with nothing fitted."""
+        return Assumed(self, params, data)
 
 
 def _own(family: Family) -> Family:

@@ -1,9 +1,10 @@
 """Draws as ArviZ holds and plots them."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 lazy import arviz
 
 from jirt.numerics.arrays import Bools, Floats
@@ -29,6 +30,17 @@ def inference_data(
     return arviz.from_dict(
         groups | ({} if logliks is None else {"log_likelihood": {"answers": logliks}}), coords=coords, dims=dims
     )
+
+
+class LeftOut(NamedTuple):
+    by_subject: "pd.Series[float]"  # the log density of their answers, given the others'
+    parameters: float  # the effective number
+    unreliable: int  # subjects for whom importance sampling fails
+
+
+def left_out(data: Any) -> LeftOut:
+    found = arviz.loo(data, pointwise=True)
+    return LeftOut(found.elpd_i.to_series(), float(found.p), int((found.pareto_k > found.good_k).sum()))
 
 
 def plot(kind: Plot, labelled: Mapping[str, Floats], diverging: Bools) -> Any:

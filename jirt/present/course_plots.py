@@ -9,7 +9,7 @@ lazy from matplotlib import colormaps
 
 from jirt.data.drawn import Drawn
 from jirt.errors import ModelError
-from jirt.present.curve_plots import panel_axes
+from jirt.present.figures import panel_axes
 
 _MOST_NAMED = 8  # lines in a panel
 
@@ -49,5 +49,4 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
         if lines and is_few and ax is axes[0]:
             for text in ax.legend(fontsize="small", frameon=False).get_texts():
                 text.set_parse_math(False)
-        ax.spines[["top", "right"]].set_visible(False)
     return axes[0].figure

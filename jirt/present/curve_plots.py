@@ -1,15 +1,14 @@
 """Tables of curves that draw themselves."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-lazy from matplotlib import colormaps, pyplot
+lazy from matplotlib import colormaps
 
-from jirt.data.drawn import Drawn
-from jirt.errors import ModelError
+from jirt.data.drawn import Drawn, shortened
+from jirt.present.figures import panel_axes
 
 _TITLES = {
     "probability": "probability",
@@ -18,7 +17,6 @@ _TITLES = {
     "information": "information",
     "sem": "standard error of measurement",
 }
-_MOST_PANELS, _IN_A_ROW = 48, 4
 
 
 class Curves(Drawn):
@@ -27,22 +25,6 @@ class Curves(Drawn):
     def _drawing(self) -> Callable[..., Any] | None:
         is_whole = {"trait", "lower", "upper"} <= {*self.columns} and any(name in self for name in _TITLES)
         return _plot if is_whole else None
-
-
-def panel_axes(count: int, axes: Any, share_y: bool) -> Any:
-    """The user's axes, or new ones."""
-    if not count or (axes is None and count > _MOST_PANELS):
-        raise ModelError(f"A figure can show 1 to {_MOST_PANELS} items, not {count:,}. Choose some with items=.")
-    if axes is None:
-        columns = math.ceil(count / math.ceil(count / (_IN_A_ROW + (count > 4))))
-        rows = math.ceil(count / columns)
-        size = (2.9 * columns + 0.5, 2.4 * rows + 0.4) if count > 1 else (5.5, 3.7)
-        figure, axes = pyplot.subplots(rows, columns, figsize=size, sharey=share_y, layout="constrained")
-        for spare in np.ravel(axes)[count:]:
-            figure.delaxes(spare)
-    if (axes := np.ravel(axes)).size < count:
-        raise ModelError(f"{count} items need as many axes, not {axes.size}. Leave axes out, or choose items=.")
-    return axes
 
 
 def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
@@ -54,7 +36,7 @@ def _plot(table: pd.DataFrame, axes: Any = None) -> Any:
         item = panel["item"].iloc[0] if "item" in table else ""
         sign = "=" if "category" in table else "≤" if item in table.attrs.get("reversed", ()) else "≥"
         _panel(ax, panel, value, sign)
-        ax.set_title(str(item), fontsize="medium", parse_math=False)
+        ax.set_title(shortened(item), fontsize="medium", parse_math=False)
     return axes[0].figure
 
 
@@ -70,7 +52,7 @@ def _panel(ax: Any, table: pd.DataFrame, value: str, sign: str) -> None:
             curve["trait"],
             curve[value],
             color=colour,
-            label=f"{sign} {category}" if by else None,
+            label=f"{sign} {shortened(category)}" if by else None,
         )
     for k, (_, curve) in enumerate(curves if "truth" in table else []):
         ax.plot(curve["trait"], curve["truth"], "k--", linewidth=0.9, label=None if k else "truth")
@@ -87,4 +69,3 @@ def _panel(ax: Any, table: pd.DataFrame, value: str, sign: str) -> None:
         legend = ax.legend(fontsize="x-small", frameon=False, handlelength=1.4, labelspacing=0.2)
         for text in legend.get_texts():
             text.set_parse_math(False)
-    ax.spines[["top", "right"]].set_visible(False)

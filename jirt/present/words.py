@@ -21,6 +21,8 @@ from jirt.model.problem import Problem
 from jirt.model.space import Space
 from jirt.numerics.arrays import Bools, Floats
 
+UNMEASURED = "its error was not measured"
+
 
 def sizes(problem: Problem) -> str:
     visits = [(round(problem.weights[problem.study.subject].sum()), "visit")] * (problem.data.time is not None)
@@ -97,7 +99,7 @@ def priors(prior: Prior | None, weak: bool) -> str:
 def integration(estimate: Estimate) -> str:
     rule, final = estimate.point.marginal.rule, estimate.final
     if estimate.move is None or math.isinf(final.error):
-        return f"{rule}; its error was not measured"
+        return f"{rule}; {UNMEASURED}"
     finer = "" if final.marginal.rule == rule else f" with {final.marginal.rule.nodes:,} nodes"
     return (
         f"{rule}; refining moved no estimate by more than {rounded_up(estimate.move)} SE, "

@@ -13,6 +13,7 @@ import pandas as pd
 
 from jirt.analysis.curves import Beliefs, Cut, Kind, curve_table, trait_moments
 from jirt.analysis.predict import Request
+from jirt.checks.case import FEW_CATEGORIES
 from jirt.data.again import read_like
 from jirt.data.coding import Levels
 from jirt.data.names import matching
@@ -37,7 +38,6 @@ from jirt.version import __version__
 
 Kept = dict[str, Any]
 Items = str | Sequence[str] | None
-_MOST_CATEGORIES = 15  # that are worth a curve each
 Derivation = Callable[["pd.Series[float]"], Any]
 
 
@@ -69,6 +69,9 @@ class Result(ABC):
     @property
     @abstractmethod
     def _beliefs(self) -> Beliefs: ...
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame: ...
 
     @abstractmethod
     def _page(self) -> Page: ...
@@ -107,7 +110,7 @@ class Result(ABC):
         answer. The default is the first, unless some item has a wide range of answers.
         """
         categories = self._labels.categories[self._chosen_items(items)]
-        kind = kind or ("category" if ((categories > 0) & (categories <= _MOST_CATEGORIES)).all() else "mean")
+        kind = kind or ("category" if ((categories > 0) & (categories <= FEW_CATEGORIES)).all() else "mean")
         if one_of("kind", kind, "category", "cumulative", "mean") != "mean" and not categories.all():
             names = listing(self._labels.items[j] for j in self._chosen_items(items)[categories == 0])
             raise ModelError(f'Counts and measurements have no categories: {names}. Use kind="mean", or other items.')

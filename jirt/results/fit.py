@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from statistics import NormalDist
 from typing import Literal
@@ -15,18 +15,16 @@ from jirt.errors import ConvergenceWarning, counted, listing, one_of
 from jirt.inference.estimate import Estimate
 from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, uncertainty
 from jirt.items.family import Form
-from jirt.likelihood.each import Moments, accurately
 from jirt.likelihood.rules import Rule
 from jirt.model.labels import Labels
-from jirt.model.problem import Problem, pinned_values
-from jirt.model.structure import Values
+from jirt.model.problem import pinned_values
 from jirt.numerics.arrays import AnyArray, Bools, Floats
 from jirt.present import words
 from jirt.present.page import Page
 from jirt.present.progress import progress_line
 from jirt.present.tables import estimate_tables
 from jirt.results.base import Derivation, Kept, tails
-from jirt.results.scoring import Scorer
+from jirt.results.report import Reported
 from jirt.storage.covariances import covariance_record, recorded_covariance
 
 StandardErrors = Literal["information", "sandwich"] | None  # by default the first, but with sampling weights the second
@@ -34,7 +32,7 @@ _PLAIN = ("loglik", "logprior", "converged", "integration", "notes")
 _FOR_BANDS = 1000  # draws from the estimates' normal approximation
 
 
-class Fit(Scorer):
+class Fit(Reported):
     """Made by `jirt.fit`. Standard errors are computed when first needed."""
 
     def __init__(self, estimate: Estimate) -> None:
@@ -213,13 +211,6 @@ class Fit(Scorer):
     @property
     def _own_rule(self) -> Rule:
         return self._estimate.final.marginal.rule
-
-    def _means(self, problem: Problem) -> Moments:
-        is_fitted = problem is self._problem and hasattr(self, "_estimate")
-        return accurately(self._stepped(problem), self._point, self._frozen.grid, is_fitted).moments
-
-    def _some_values(self, count: int, random: np.random.Generator) -> Iterable[Values]:
-        return [self._point] * count
 
     @np.errstate(all="ignore")
     def _kept(self) -> Kept:

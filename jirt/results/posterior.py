@@ -25,7 +25,7 @@ from jirt.present.progress import progress_line
 from jirt.present.tables import draw_tables
 from jirt.results.base import Kept
 from jirt.results.draws import Draws
-from jirt.results.scoring import Scorer
+from jirt.results.report import Reported
 from jirt.sampling.diagnostics import Mixing, mixing
 from jirt.sampling.effects import subjects_of_draws, with_effects
 from jirt.sampling.run import Sample
@@ -33,7 +33,7 @@ from jirt.sampling.run import Sample
 Names = str | Sequence[str] | None
 
 
-class Posterior(Draws, Scorer):
+class Posterior(Draws, Reported):
     """Made by `jirt.sample`. Plots take labels, patterns or kinds such as "a"; by default, the worst mixed."""
 
     def __init__(self, sample: Sample) -> None:

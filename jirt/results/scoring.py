@@ -16,7 +16,7 @@ from jirt.analysis.plausible import plausible_subjects
 from jirt.analysis.scores import Frozen, History, Method, beside, effect_table, trait_table, with_history, with_new_data
 from jirt.analysis.sum_scores import sum_score_table
 from jirt.errors import ConvergenceWarning, ModelError, one_of, whole_number
-from jirt.likelihood.each import Moments, at_modes, stepped
+from jirt.likelihood.each import Moments, accurately, at_modes, stepped
 from jirt.likelihood.rules import Grid, Rule
 from jirt.likelihood.warm import weighted_estimates
 from jirt.model.problem import Problem, values_of
@@ -35,11 +35,12 @@ class Scorer(Result):
     def _own_rule(self) -> Rule:
         """One that suits the result's own data."""
 
-    @abstractmethod
-    def _means(self, problem: Problem) -> Moments: ...
+    def _means(self, problem: Problem) -> Moments:
+        is_fitted = problem is self._problem and hasattr(self, "_estimate")
+        return accurately(self._stepped(problem), self._point, self._frozen.grid, is_fitted).moments
 
-    @abstractmethod
-    def _some_values(self, count: int, random: np.random.Generator) -> Iterable[Values]: ...
+    def _some_values(self, count: int, random: np.random.Generator) -> Iterable[Values]:
+        return [self._point] * count
 
     def scores(self, data: Any = None, method: Method = "eap", history: History = "all") -> pd.DataFrame:
         """The trait and its standard error at each visit.

@@ -1,0 +1,1 @@
+"""Whether a model fits: each check turns a case into a plain table."""
