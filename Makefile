@@ -8,7 +8,7 @@ WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
 PEERS = $(PEER_ENV)
 endif
 
-.PHONY: demo test lint benchmark families reuse coverage recovery calibration
+.PHONY: demo test lint benchmark families reuse coverage recovery calibration checks faults pictures
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -39,6 +39,15 @@ recovery: $(VENV)/.benchmark
 
 calibration: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.calibration
+
+checks: $(VENV)/.benchmark $(PEERS)
+	$(BIN)/python -m benchmarks.checks $(WITHIN)
+
+faults: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.faults
+
+pictures: $(VENV)/.jirt
+	$(BIN)/python docs/pictures/make.py
 
 $(VENV)/.jirt: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -227,6 +227,7 @@ class Bench:
             return time.perf_counter() - started
 
         fit = "-m", "jirt", "fit", self.files("tutorial", 1)[1], "--id", "id", "--time", "time", "--out", self.folder
+        fit += ("--no-report",)
         rounds = [(wall("-c", "import jax, pandas"), wall(*fit, cache=k), wall(*fit, cache=k)) for k in range(5)]
         base, first, later = np.median(rounds, axis=0)
         print(

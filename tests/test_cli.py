@@ -44,15 +44,18 @@ def test_the_command_gives_what_the_library_gives(run, tutorial_table):
     written = pd.read_csv("results/new/estimates.csv", index_col=0).fillna({"note": ""})
     pd.testing.assert_frame_equal(written, fit.summary("sandwich"))
     pd.testing.assert_frame_equal(pd.read_csv("results/new/scores.csv"), fit.scores())
+    assert "slope.arm[active]" in Path("results/new/report.html").read_text(encoding="utf-8")
 
 
 def test_the_sample_command_gives_what_the_library_gives(run, lsat):
     options = "--family 3pl --priors c=Beta(5,17) a=TruncatedNormal(1,1,low=0.1) --draws 700 --seed 3 --out out"
+    options += " --no-report"
     status, printed, errors = run(jirt.datasets.lsat7(), options, "sample")
     priors = {"c": dist.Beta(5, 17), "a": dist.TruncatedNormal(1, 1, low=0.1)}
     posterior = jirt.sample(jirt.Model(jirt.ThreePL(), priors=priors), lsat, draws=700, seed=3)
     assert (status, errors) == (0, "")
     assert printed.startswith(str(posterior))
+    assert not Path("out/report.html").exists()
     pd.testing.assert_frame_equal(pd.read_csv("out/estimates.csv", index_col=0), posterior.summary())
     pd.testing.assert_frame_equal(pd.read_csv("out/draws.csv", index_col=[0, 1]), posterior.draws(), check_names=False)
 
@@ -66,7 +69,7 @@ def test_a_prior_on_the_command_line_is_parsed_and_never_run(run, prior):
 
 def test_calibrating_and_scoring_from_the_shell(run, lsat_fit, capsys):
     table = jirt.datasets.lsat7().assign(who=range(1000))
-    assert run(table, "--id who --out first")[0] == 0
+    assert run(table, "--id who --no-report --out first")[0] == 0
     table.iloc[[0, 999], ::-1].to_csv("new.csv", sep=";", index=False)
     assert cli.main(["score", "first/fit.jirt", "new.csv", "--method", "wle", "--plausible", "2"]) == 0
     scores = pd.read_csv(io.StringIO(capsys.readouterr().out))
@@ -74,7 +77,7 @@ def test_calibrating_and_scoring_from_the_shell(run, lsat_fit, capsys):
     assert scores["trait"].tolist() == pytest.approx([-4.137, 1.088], abs=1e-3)
     assert cli.main(["score", "new.csv", "new.csv"]) == 2
     assert "damaged" in capsys.readouterr().err
-    assert run(table[300:], "--id who --exclude q2 --calibration first/fit.jirt --out later")[0] == 0
+    assert run(table[300:], "--id who --exclude q2 --calibration first/fit.jirt --no-report --out later")[0] == 0
     later = jirt.load("later/fit.jirt")
     assert (later.n_parameters, later.params["a[q1]"]) == (2, pytest.approx(lsat_fit.params["a[q1]"]))
 
@@ -87,7 +90,7 @@ def test_remedies_are_options_that_can_be_pasted(run):
 
 def test_users_text_stays_text(run):
     table = jirt.datasets.lsat7().rename(columns={"q1": "<b>q"})
-    assert run(table.assign(who=[f"={n}" for n in range(1000)]), "--id who --out .")[0] == 0
+    assert run(table.assign(who=[f"={n}" for n in range(1000)]), "--id who --no-report --out .")[0] == 0
     assert pd.read_csv("scores.csv")["who"][0] == "'=0"
     page = jirt.fit(jirt.Model(), jirt.read(table))._repr_html_()
     assert "a[&lt;b&gt;q]" in page
@@ -144,7 +147,7 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, lsat, terminal):
 def test_families_and_traits_on_the_command_line(run):
     table = workloads.domains(np.random.default_rng(0), 300, 8, 2)
     options = "--loadings x=d1_* y=d2_2,d2_4 y=d2_6,d2_8 --family d1_1,d1_3=bounded-integer(1,5) partial-credit"
-    status, printed, errors = run(table, f"{options} d2_2=continuous(log=true,upper=5) --form intercept --out .")
+    status, printed, errors = run(table, f"{options} d2_2=continuous(log=true,upper=5) --form intercept --no-report --out .")
     families = dict.fromkeys(["d1_1", "d1_3"], jirt.BoundedInteger(1, 5)) | {"*": jirt.PartialCredit(form="intercept")}
     families["d2_2"] = jirt.Continuous(log=True, upper=5)
     fit = jirt.fit(jirt.Model(families, loadings={"x": "d1_*", "y": "d2_*"}), jirt.read(table))

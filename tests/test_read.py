@@ -271,7 +271,7 @@ def test_nonmem_tables_need_no_options(read, text):
 
 
 def test_only_comments_are_left_out_of_a_nonmem_table(read):
-    assert "Left out 1 row" in read(NONMEM + "C1,8,1,3,0\n").notes[0]
+    assert "Left out row 6, marked C or @" in read(NONMEM + "C1,8,1,3,0\n").notes[0]
     rows = ["1,1,0", "2,1,1", "3,1,0", "C4,1,1"]
     assert read("\n".join(["id,item,dv", *rows]), id="id", item="item", response="dv").n_subjects == 4
     for arms in (["control", "drug"] * 2, ["C", "T"] * 2):

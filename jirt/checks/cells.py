@@ -108,8 +108,8 @@ def time_bins(times: Floats, count: int | None = None, strata: int = 1) -> Ints:
         totals.append((best := both.min(0))[-1])
     if not count:
         misfit = (np.array(totals)[np.isfinite(totals)] + 1e-9) * np.arange(1, np.isfinite(totals).sum() + 1) ** 2
-        usual = min(_USUAL_BINS, len(misfit))
-        count = int(misfit.argmin()) + 1 if misfit.min() < misfit[usual - 1] / 2 else usual
+        is_clustered = misfit.min() < misfit[0] / 3
+        count = int((misfit < 1.3 * misfit.min()).argmax()) + 1 if is_clustered else min(_USUAL_BINS, len(misfit))
     ends = [len(cuts) - 1]
     for start in starts[:count][::-1]:
         ends.append(start[ends[-1]])

@@ -55,7 +55,8 @@ def _curve_test(case: Case, one: Errors, weights: Floats) -> tuple[float, float]
     so the model's variance, less what averaging over draws removes, is tried too, and the smaller statistic kept.
     """
     subject, labels, draws = case.problem.study.subject[one.rows], case.labels, len(one.along)
-    if len(one.rows) < _FEWEST_SUBJECTS or (np.bincount(subject) > 0).sum() < _FEWEST_SUBJECTS:
+    squares = np.bincount(subject, (one.errors * one.errors).mean(0))
+    if not squares.sum() ** 2 > _FEWEST_SUBJECTS * (squares @ squares):  # a few subjects have nearly all the error
         return np.nan, np.nan
     free = labels.item_rows(case.estimated)[one.item]
     absorbed = 2 if free[: labels.dimensions].any() else int(free.any())

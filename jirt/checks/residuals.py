@@ -37,11 +37,7 @@ def residual_table(case: Case, items: Ints, seed: int) -> pd.DataFrame:
 
 @np.errstate(invalid="ignore", divide="ignore")
 def pair_table(case: Case, items: Ints) -> pd.DataFrame:
-    """Q3 (Yen 1984), with the sums of products averaged over the draws.
-
-    Averaging leaves a share of one draw's variance, which products of successive draws' residuals measure. That
-    variance is the model's or the data's, whichever is larger: a few rare answers can make the second much larger.
-    """
+    """Q3 (Yen 1984), with the sums of products averaged over the draws."""
     if not 2 <= len(items) <= MOST_PAIRED:
         raise ModelError(f"Residual correlations need 2 to {MOST_PAIRED:,} items, not {len(items):,}. Check items=.")
     draws, rows = len(case.traits), len(case.weights)
@@ -63,8 +59,7 @@ def pair_table(case: Case, items: Ints) -> pd.DataFrame:
             modelled += variance @ variance.T
             empirical += square @ square.T
             lasting += successive @ successive.T
-    share = 1 / draws + (1 - 1 / draws) * (lasting / empirical).clip(0, 1)
-    z = products / np.sqrt(draws * np.maximum(modelled, empirical) * share)
+    z = products / np.sqrt(draws * _variance_left(modelled, empirical, lasting, draws))
     order = case.in_order(items)
     first, second = np.triu_indices(len(items), 1)
     at, names = (order[first], order[second]), pd.Index(case.names(items[order]))
@@ -73,6 +68,14 @@ def pair_table(case: Case, items: Ints) -> pd.DataFrame:
     keys = {"item": pd.Categorical.from_codes(first, names), "other": pd.Categorical.from_codes(second, names)}
     tests = {"p": p, "p_adjusted": (adjusted := holm(p)), "flagged": adjusted <= 0.05}
     return pd.DataFrame(keys | {"n": pairs[at].astype(int), "q3": q3} | tests)
+
+
+def _variance_left(modelled: Floats, empirical: Floats, lasting: Floats, draws: int) -> Floats:
+    """Of a sum, once it is averaged over the draws. The part of one draw's variance that is `lasting` is measured by
+    products of successive draws' terms. That variance is the model's or the data's, whichever is larger: a few rare
+    answers can make the second much larger.
+    """
+    return np.maximum(modelled, empirical) * (1 + (draws - 1) * (lasting / (empirical + 1e-300)).clip(0, 1)) / draws
 
 
 def smooth_table(case: Case, items: Ints, level: float) -> pd.DataFrame:
@@ -88,27 +91,24 @@ def smooth_table(case: Case, items: Ints, level: float) -> pd.DataFrame:
 
 
 def _smoothed(case: Case, one: Errors, width: float) -> Floats:
-    """The model's curve plus a kernel smooth of the residuals, so that smoothing bends no curve that fits.
-
-    The variance is that within a draw plus that between draws (Rubin 1987).
-    """
+    """The model's curve plus a kernel smooth of the residuals, so that smoothing bends no curve that fits."""
     if not len(one.rows):
         return np.empty(0)
     weights, (low, high), draws = case.weights[one.rows], np.quantile(one.along, [0.005, 0.995]), len(one.along)
     bandwidth = 1.2 * (one.along.std() + 1e-9) * len(one.rows) ** -0.2
     points = np.linspace(low, high, _POINTS)
     centres, step = np.linspace(low - 3 * bandwidth, high + 3 * bandwidth, _BINS, retstep=True)
-    bins = ((one.along - centres[0]) / step).round().clip(0, _BINS - 1).astype(int) + _BINS * np.arange(draws)[:, None]
+    bins = ((one.along - centres[0]) / step).round().clip(0, _BINS - 1).astype(int)
+    kernel, terms = np.exp(-(((centres[:, None] - points) / bandwidth) ** 2) / 2) + 1e-100, one.errors * weights
 
     def binned(values: Floats) -> Floats:
-        return np.bincount(bins.ravel(), (values * weights).ravel(), _BINS * draws).reshape(draws, _BINS)
+        return np.bincount(bins.ravel(), np.broadcast_to(values, bins.shape).ravel(), _BINS)
 
-    kernel = np.exp(-(((centres[:, None] - points) / bandwidth) ** 2) / 2) + 1e-100
-    mass = binned(np.ones_like(one.errors)) @ kernel
-    smooths = binned(one.errors) @ kernel / mass
-    within = (binned(one.variances * weights) @ kernel**2 / mass**2).mean(0)
-    error = np.sqrt(within + (1 + 1 / draws) * smooths.var(0, ddof=1))
+    pairs = np.bincount((bins * _BINS + np.roll(bins, 1, 0)).ravel(), (terms * np.roll(terms, 1, 0)).ravel(), _BINS**2)
+    lasting = (pairs.reshape(_BINS, _BINS) @ kernel * kernel).sum(0)
+    modelled, empirical = binned(one.variances * weights**2) @ kernel**2, binned(terms**2) @ kernel**2
+    error = np.sqrt(draws * _variance_left(modelled, empirical, lasting, draws))
     model = one.moments.at(one.moments.answer[0], one.slope * points)
-    curves = model + smooths.mean(0) + width * error * np.array([[0], [-1], [1]])
+    curves = model + (binned(terms) @ kernel + width * error * np.array([[0], [-1], [1]])) / (binned(weights) @ kernel)
     ends = min(one.observed.min(), model.min()), max(one.observed.max(), model.max())
     return np.vstack([points, model, curves.clip(*ends)])

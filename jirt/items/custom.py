@@ -28,7 +28,7 @@ from jirt.numerics.intervals import within
 
 _DRAWN = 1024  # points in the rule over measurements
 _LOST = 0.02  # of the probability, by such a rule
-_CELLS = 1 << 20  # probabilities in memory at once
+_NODES, _SPACING = 64, 0.07  # in one table; between them, in standard errors of the predictor from one answer
 
 
 class CustomFamily(Regression):
@@ -126,13 +126,7 @@ class CustomFamily(Regression):
 
     def draw(self, params: Floats, eta: Floats, random: np.random.Generator) -> Ints | Floats:
         """By inverting the distribution function on a fine grid."""
-        size = _CELLS // _points(self)
-        items = np.resize(np.repeat(np.arange(len(eta)), eta.shape[1]), (-(-eta.size // size), size))
-        parts = [
-            np.asarray(_inverted(self, params[rows], some, random.random((2, size))))
-            for rows, some in zip(items, np.resize(eta, items.shape), strict=True)
-        ]
-        answers = np.concatenate(parts)[: eta.size].reshape(eta.shape)
+        answers = np.stack([_drawn(self, own, row.astype(float), random) for own, row in zip(params, eta, strict=True)])
         if np.isnan(answers).any():
             raise ModelError(
                 f"Cannot draw from {self!r} at intercept + eta = {(params[:, :1] + eta)[np.isnan(answers)][0]:.3g}: "
@@ -167,10 +161,37 @@ def _total(family: Regression, params: Array) -> Array:
     return _masses(family, params, jnp.array([0.5]))[2].sum()
 
 
+def _drawn(family: Regression, params: Floats, eta: Floats, random: np.random.Generator) -> Floats:
+    """One item's answers, or NaN. Where there are many, each goes at random to one of the two nodes round its own
+    predictor. Nodes are so close, as the information measures it, that this adds under 0.1% to the variance.
+    """
+    nodes, places, answers = eta, np.arange(len(eta)), np.empty(len(eta))
+    if len(eta) > 2 * _NODES:
+        probes = np.linspace(eta.min(), eta.max(), _NODES)
+        speeds = np.sqrt(_tabulated(family, params, probes)[3]) + 1e-6
+        lengths = np.append(0, np.cumsum(np.diff(probes) * np.maximum(speeds[1:], speeds[:-1]))) / _SPACING
+        if lengths[-1] < len(eta):
+            nodes = np.interp(np.linspace(0, lengths[-1], int(lengths[-1]) + 2), lengths, probes)
+            places = (np.interp(eta, nodes, np.arange(len(nodes))) + random.random(len(eta))).astype(int)
+    uniforms = random.random((2, len(eta)))
+    for start in range(0, len(nodes), _NODES):
+        some = np.resize(nodes[start : start + _NODES], _NODES)
+        points, widths, masses, _ = map(np.asarray, _tabulated(family, params, some))
+        below, own = masses.cumsum(1), np.flatnonzero(places // _NODES == start // _NODES)
+        row, is_whole = places[own] - start, np.abs(below[:, -1] - 1) < _LOST
+        # Rows that are set end to end take one search.
+        ladder = np.where(is_whole[:, None], below / below[:, -1:].clip(_LOST), 1) + np.arange(_NODES)[:, None]
+        chosen = np.searchsorted(ladder.ravel(), row + uniforms[0, own], "right").clip(max=ladder.size - 1)
+        drawn = points.ravel()[chosen] + widths.ravel()[chosen] * (uniforms[1, own] - 0.5)
+        answers[own] = np.where(is_whole[row], drawn, np.nan)
+    return answers
+
+
 @program
-def _inverted(family: Regression, params: Array, eta: Array, uniforms: Array) -> Array:
+def _tabulated(family: Regression, params: Array, eta: Array) -> tuple[Array, Array, Array, Array]:
+    """[node, outcome]: the points, widths and masses; and by node, the information."""
+    params = jnp.tile(params, (len(eta), 1))
     answers, widths, masses = _masses(family, params, eta)
-    below = jax.lax.associative_scan(jnp.add, masses, axis=1)
-    chosen = (below[:, :-1] < uniforms[0, :, None] * below[:, -1:]).sum(1, keepdims=True)
-    answer, width = (jnp.take_along_axis(part, chosen, 1)[:, 0] for part in (answers, widths))
-    return jnp.where(jnp.abs(below[:, -1] - 1) < _LOST, answer + width * (uniforms[1] - 0.5), jnp.nan)
+    at = eta[:, None, None]
+    scores = jax.jvp(lambda at: family.log_probs(params, at, answers[..., None]), (at,), (jnp.ones_like(at),))[1]
+    return answers, widths, masses, jnp.nan_to_num(masses * scores[..., 0] ** 2, posinf=0).sum(1)

@@ -11,7 +11,7 @@ from jirt.errors import counted, listing
 
 _CHANCE = 0.01  # for each check
 _MISFIT, _CORRELATION, _RMSEA, _SKEW = 0.03, 0.1, 0.03, 0.3
-_LOW_RELIABILITY, _HIGH_SHRINKAGE = 0.7, 0.5
+_LOW_RELIABILITY, _HIGH_SHRINKAGE = 0.7, (0.5, 0.999)  # above that the SD is 0, which the fit itself notes
 Found = Iterator[str]
 
 
@@ -93,7 +93,7 @@ def _effects(table: pd.DataFrame) -> Found:
     is_large = (table["skewness"].abs() >= _SKEW) | (table["kurtosis"].abs() >= 2 * _SKEW)
     if len(odd := table.index[(table["p_adjusted"] <= _CHANCE) & is_large]):
         yield f"The random effects on {listing(odd)} are not normal. Look for a missing covariate, or for subgroups."
-    if len(shrunk := table.index[table["shrinkage"] > _HIGH_SHRINKAGE]):
+    if len(shrunk := table.index[table["shrinkage"].between(*_HIGH_SHRINKAGE)]):
         yield f"Subjects' own values of {listing(shrunk)} shrink by over half, so they say little of any one subject."
 
 

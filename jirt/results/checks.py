@@ -14,6 +14,7 @@ from jirt.checks.cells import Bins, Cells, cells_of
 from jirt.checks.items import item_table
 from jirt.checks.persons import observed_table, person_table
 from jirt.data.names import as_list
+from jirt.data.table import require_subjects
 from jirt.errors import ModelError, listing, one_of, whole_number
 from jirt.numerics.arrays import Ints
 from jirt.numerics.threads import one_blas_thread
@@ -154,7 +155,8 @@ class Checked(Scorer):
 
     @cached_property
     def _case(self) -> Case:
-        return Case(self._own_problem, self._values, self._estimated, self._frozen, self._some_values)
+        require_subjects(self._problem.data, "its params and a table to model.at")
+        return Case(self._problem, self._values, self._estimated, self._frozen, self._some_values)
 
     def _answered(self, items: Items) -> Ints:
         chosen = self._chosen_items(items)

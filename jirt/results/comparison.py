@@ -93,11 +93,12 @@ def _by_likelihood(given: Mapping[str, Fit], nested: bool) -> pd.DataFrame:
         notes += ["not converged"] * (not fit.converged)
         bic = fit.bic + fit.n_parameters * np.log(subjects / fit.n_subjects)
         row: dict[str, Any] = {"parameters": fit.n_parameters, "loglik": fit.loglik, "aic": fit.aic, "bic": bic}
+        row["against"] = ""
         smaller = {other: fits[other] for other in by_size if fits[other].n_parameters < fit.n_parameters}
         test, note = _tested(fit, smaller, nested)
         rows[name] = row | test | {"note": "; ".join(filter(None, [*notes, note]))}
     columns = ["parameters", "loglik", "aic", "bic", "against", "chi2", "df", "p", "note"]
-    return pd.DataFrame(list(rows.values()), list(rows), columns).fillna({"against": ""})
+    return pd.DataFrame(list(rows.values()), list(rows), columns)
 
 
 def _accurate(fit: Fit) -> Fit:
