@@ -147,7 +147,9 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, lsat, terminal):
 def test_families_and_traits_on_the_command_line(run):
     table = workloads.domains(np.random.default_rng(0), 300, 8, 2)
     options = "--loadings x=d1_* y=d2_2,d2_4 y=d2_6,d2_8 --family d1_1,d1_3=bounded-integer(1,5) partial-credit"
-    status, printed, errors = run(table, f"{options} d2_2=continuous(log=true,upper=5) --form intercept --no-report --out .")
+    status, printed, errors = run(
+        table, f"{options} d2_2=continuous(log=true,upper=5) --form intercept --no-report --out ."
+    )
     families = dict.fromkeys(["d1_1", "d1_3"], jirt.BoundedInteger(1, 5)) | {"*": jirt.PartialCredit(form="intercept")}
     families["d2_2"] = jirt.Continuous(log=True, upper=5)
     fit = jirt.fit(jirt.Model(families, loadings={"x": "d1_*", "y": "d2_*"}), jirt.read(table))

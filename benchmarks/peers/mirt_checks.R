@@ -1,4 +1,4 @@
-# Times S-X2 and M2 in R's mirt on a one-wave table, after a fit that is not timed. Prints one JSON line.
+# Times S-X2, infit and M2 in R's mirt on a one-wave table, after a fit that is not timed. Prints one JSON line.
 #   Rscript mirt_checks.R DATA.csv [ITEMTYPE [OPTIONS]]
 suppressMessages({library(jsonlite); library(mirt)})
 given <- commandArgs(TRUE)
@@ -11,5 +11,6 @@ timed <- function(call) {
   list(seconds = seconds, table = as.list(table))
 }
 cat(toJSON(list(
-  items = timed(itemfit(fit)), C2 = timed(M2(fit, type = "C2")), `M2*` = timed(M2(fit, type = "M2*"))
+  items = timed(itemfit(fit, c("S_X2", "infit"))), S_X2 = timed(itemfit(fit)),
+  C2 = timed(M2(fit, type = "C2")), `M2*` = timed(M2(fit, type = "M2*"))
 ), auto_unbox = TRUE, digits = 10), "\n")

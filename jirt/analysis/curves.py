@@ -18,6 +18,7 @@ from jirt.numerics.compiled import program
 
 Kind = Literal["category", "cumulative", "mean", "score", "item", "test", "sem"]
 _CELLS = 1 << 22  # probabilities in memory at once
+_BANDED = 500_000  # items times draws, beyond which the draws are thinned
 
 
 class Beliefs(NamedTuple):
@@ -63,10 +64,9 @@ def curve_table(
     truth: Values | None,
 ) -> pd.DataFrame:
     """A row for each trait and, where the curves are items' own, each item and category."""
-    bands = [
-        [part.mean(0), *np.quantile(part, tails, axis=0)]
-        for part in item_tables(problem, kind, items, cut, beliefs.draws)
-    ]
+    step = int(np.clip(len(items) * len(beliefs.draws.items) // _BANDED, 1, 5))
+    draws = Values(*(part[::step] for part in beliefs.draws))
+    bands = [[part.mean(0), *np.quantile(part, tails, 0)] for part in item_tables(problem, kind, items, cut, draws)]
     middle, lower, upper = map(np.concatenate, zip(*bands, strict=True))
 
     def at(values: Values) -> Floats:

@@ -27,23 +27,25 @@ from jirt.numerics.batched import apply
 from jirt.numerics.compiled import program
 
 
-def plausible_subjects(problem: Problem, points: Iterable[Values], random: np.random.Generator) -> Iterator[Subjects]:
-    """One draw at each of the `points`, with traits by row."""
+def plausible_subjects(
+    problem: Problem, points: Iterable[Values], random: np.random.Generator, length: int = 4
+) -> Iterator[Subjects]:
+    """One draw at each of the `points`, with traits by row. The chain's steps are in proportion to `length`."""
     structure, frames = problem.structure, None
     for values in points:
         if frames is None or frames.values is not values:
             frames = finite(
                 problem, marginal(problem, values, coarsest(problem), frames, math.inf), "at these parameters"
             )
-        yield _drawn(structure, frames, random)
+        yield _drawn(structure, frames, random, length)
 
 
-def _drawn(structure: Structure, frames: Marginal, random: np.random.Generator) -> Subjects:
+def _drawn(structure: Structure, frames: Marginal, random: np.random.Generator, length: int) -> Subjects:
     layout = frames.layout
 
     def of_block(block: Block, part: Posteriors, own: np.random.Generator) -> tuple[None, Any]:
         size, subjects = part.centre.shape
-        steps, freedom = 24 + 4 * min(size, 20), 3 + 2 * size
+        steps, freedom = length * (6 + min(size, 20)), 3 + 2 * size
         errors = own.normal(size=(steps, size, subjects)) * np.sqrt(
             freedom / own.chisquare(freedom, (steps, 1, subjects))
         )

@@ -86,7 +86,9 @@ class Case:
         """From each subject's posterior. If the model is right, a draw and the answers are jointly distributed as the
         true effects and the answers are. No point estimate has that property, since it shrinks.
         """
-        return list(plausible_subjects(self._stepped, [self.values] * count, np.random.default_rng(seed)))
+        random = np.random.default_rng(seed)
+        # A short chain will do, since the checks add up over subjects.
+        return list(plausible_subjects(self._stepped, [self.values] * count, random, length=1))
 
     @cached_property
     def draws(self) -> list[Subjects]:

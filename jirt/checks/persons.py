@@ -12,7 +12,7 @@ from jirt.checks.cells import labelled
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Floats, Ints
 
-_SIMULATED, _MOST_STUDIES = 4000, 40  # subjects in all
+_ANSWERS, _SUBJECTS, _MOST_STUDIES = 4_000_000, (600, 4000), 40  # that are simulated
 UNUSUAL = 0.01
 
 
@@ -20,8 +20,9 @@ def person_table(case: Case, seed: int) -> pd.DataFrame:
     """lz (Drasgow, Levine and Williams 1985) is not standard normal at an estimated trait. So its p-value is its rank
     among simulated subjects, who are scored in the same way.
     """
-    random, design = np.random.default_rng(seed), case.thinned(2 * _SIMULATED).problem
-    studies = range(min(-(-_SIMULATED // len(design.weights)), _MOST_STUDIES))
+    count = int(np.clip(_ANSWERS * case.given.n_subjects // case.given.n_answers, *_SUBJECTS))
+    random, design = np.random.default_rng(seed), case.thinned(2 * count).problem
+    studies = range(min(-(-count // len(design.weights)), _MOST_STUDIES))
     usual = np.concatenate([_lz(case, design.with_data(answered(design, case.values, random))) for _ in studies])
     usual, lz = np.sort(usual[np.isfinite(usual)]), _lz(case, case.given)
     p = np.where(np.isnan(lz), np.nan, (1 + np.searchsorted(usual, lz + 1e-6)) / (1 + len(usual)))

@@ -19,7 +19,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; 
 h1 { font-size: 1.6rem; margin-bottom: 0 }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc; font-size: 1.25rem }
 h3 { font-size: 1.05rem; margin: 1.6rem 0 0.2rem }
-h2, h3, .lead { break-after: avoid }
+h2, h3, .lead, .lead + .aside { break-after: avoid }
 a { color: #005a8c }
 nav a { margin-right: 1.2em; white-space: nowrap }
 .lead, .aside { color: #555; margin: 0.2rem 0 0.6rem }
@@ -38,7 +38,7 @@ img { display: block; max-width: 100%; height: auto; margin: 0.6rem 0 }
 tr, img, li { break-inside: avoid }
 @page { margin: 15mm }
 @media print { body { font-size: 10pt; margin: 0; max-width: none } nav, details:not([open]) { display: none }
-  table { font-size: 8pt } th, td { padding: 0.1rem 0.35rem } img { max-height: 22cm; width: auto } }
+  table, .formulas td { font-size: 8pt } th, td { padding: 0.1rem 0.35rem } img { max-height: 22cm; width: auto } }
 """
 # The browser may fetch nothing and run nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -87,7 +87,11 @@ class Document:
         """Its text stays text, so the browser's fonts supply letters that Matplotlib's lack."""
         with rc_context({"svg.fonttype": "none", "svg.hashsalt": "jirt"}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
-            plot(Figure()).savefig(buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None})
+            figure = plot(Figure())
+            # Left to savefig, the layout would be made twice, and it is most of the work.
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)
+            figure.savefig(buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None})
         source = base64.b64encode(buffer.getvalue()).decode()
         self._parts.append(f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{source}">')
 

@@ -96,6 +96,7 @@ def items(table: pd.DataFrame, axes: Any, facts: Facts) -> Any:
         axes[0].axhspan(place - 0.5, place + 0.5, color=ALARM, alpha=0.2, linewidth=0, label="beyond chance")
     axes[0].set(xlabel="size of misfit", xlim=(0, max(0.1, axes[0].get_xlim()[1])))
     axes[0].set_title(f"the {len(table)} of {count:,} items with the lowest p" * (count > len(table)))
+    axes[0].locator_params("x", nbins=5)
     axes[1].axvline(1, color=FAINT, linewidth=1)
     axes[1].grid(axis="y", color="0.92")
     low, high = axes[1].get_xlim()

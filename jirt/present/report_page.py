@@ -116,6 +116,8 @@ def _show(page: Document, name: str, title: str, tables: Mapping[str, Any]) -> N
             page.picture(table[table["other"].isin(order[:_NAMED])].plot, title)
             if len(flagged := strongest[strongest["flagged"]]):
                 page.frame(flagged[: _ROWS // 2].set_index("item").drop(columns="flagged"))
+            else:
+                page.aside("No pair is beyond chance.")
         case "shrinkage":
             if tables["standard_effects"]["draw"].notna().any():
                 page.picture(tables["standard_effects"].plot, title)
