@@ -172,7 +172,7 @@ def test_blocks_of_different_lengths(monkeypatch, study):
 
 def test_an_error_judged_from_the_worst_blocks_covers_the_true_one(monkeypatch, tutorial):
     monkeypatch.setattr("jirt.model.problem._CELLS", 1)
-    monkeypatch.setattr(accuracy, "_MANY_BLOCKS", 16)
+    monkeypatch.setattr(accuracy, "_MANY_ANSWERS", 0)
     model = jirt.Model(latent=jirt.Linear())
     params = Given({**workloads.TUTORIAL_TRUTH, "baseline.sd": 1.5}, "params")
     problem = join(model, tutorial, params)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -11,11 +12,12 @@ from jaxtyping import Array, Float, Int
 from jirt.data.coding import MISSING
 from jirt.data.schedule import Schedule
 from jirt.numerics.arrays import Bools, Floats, Ints, round_up
-from jirt.numerics.compiled import to_device
+from jirt.numerics.devices import Place
 from jirt.numerics.stepping import Steps
 
 _LANES = 8  # doubles in the widest vector register
 _CELLS_WORTH_A_SHAPE = 1_000_000  # padding that costs a fit about as much as compiling for one more shape
+_SAMPLED, _RUNS, _RUN, _PRIME = 300, 8, 128, 7919  # visits; runs; subjects in each; the shift from visit to visit
 
 
 class Study(NamedTuple):
@@ -52,9 +54,27 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    place: Place
     blocks: list[Block]
     subjects: list[Ints]  # each block's real subjects, which come first in it
     rows: list[Ints]  # [visit, subject]: the row of the table in each place, or -1
+
+    def of_blocks(self, chosen: Sequence[int]) -> "Layout":
+        return Layout(self.place, *([each[k] for k in chosen] for each in (self.blocks, self.subjects, self.rows)))
+
+    @cached_property
+    def sample(self) -> dict[int, Bools]:
+        """By block, the places of a few hundred visits. They are the same visits whatever the size of the blocks, and
+        in a large study they lie in a few runs of subjects, and so in a few blocks.
+        """
+        period = max(sum(map(len, self.subjects)) // _RUNS, 1)
+        runs = {k: near for k, own in enumerate(self.subjects) if (near := own % period < _RUN).any()}
+        real = {k: (self.rows[k][:, : len(near)] >= 0) & near for k, near in runs.items()}
+        stride = sum(map(np.count_nonzero, real.values())) // _SAMPLED | 1
+        return {
+            k: own & ((self.subjects[k] + _PRIME * np.arange(len(own))[:, None]) % stride == 0)
+            for k, own in real.items()
+        }
 
     def by_subject(self, parts: Sequence[Floats], joined: Floats | None = None) -> Floats:
         """Join arrays that end in a block's subject axis. A layout of some subjects needs an array to fill."""
@@ -74,7 +94,7 @@ class Layout:
 
     def packed(self, chosen: Bools, parts: Sequence[Any]) -> tuple["Layout", list[Any]]:
         """The `chosen` subjects alone, in blocks of the same shapes; and their share of each block's `parts`."""
-        layout, shares, by_shape = Layout([], [], []), [], dict[Any, list[Any]]()
+        layout, shares, by_shape = Layout(self.place, [], [], []), [], dict[Any, list[Any]]()
         for block, subjects, rows, part in zip(self.blocks, self.subjects, self.rows, parts, strict=True):
             if len(places := np.flatnonzero(chosen[subjects])):
                 shape = tuple(leaf.shape for leaf in jax.tree.leaves(block))
@@ -85,7 +105,7 @@ class Layout:
                 places = np.arange(start, min(start + width, len(whole[3])))
                 block, part, rows, subjects = _columns(whole, np.resize(places, width))
                 rows[:, len(places) :] = -1
-                layout.blocks.append(to_device(block))
+                layout.blocks.append(self.place.divided(block))
                 layout.subjects.append(subjects[: len(places)])
                 layout.rows.append(rows)
                 shares.append(part)
@@ -96,13 +116,13 @@ def _columns(tree: Any, places: Ints) -> Any:
     return jax.tree.map(lambda leaf: np.asarray(leaf).take(places, -1), tree)
 
 
-def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints | None = None) -> Layout:
+def lay_out(study: Study, place: Place, cells: int, fewest_subjects: int = _LANES, order: Ints | None = None) -> Layout:
     """Blocks of about `cells` answers, with subjects in this `order` and each one's visits in order of time."""
     items = len(study.answers)
     visits = np.bincount(study.subject)
     by_time = np.lexsort((study.times, study.subject)) if visits.max() > 1 else np.argsort(study.subject, kind="stable")
     first = visits.cumsum() - visits
-    layout = Layout([], [], [])
+    layout = Layout(place, [], [], [])
     for members in _similar_lengths(visits, items):
         members = members if order is None else order[np.isin(order, members)]
         length = round_up(int(visits[members].max()))
@@ -110,8 +130,8 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints
         # A visit costs about as much as four answers, whatever the number of items.
         count = -(-len(members) // max(fewest_subjects, cells // ((items + 4) * length)))
         work = len(members) * (items * length + 10 * schedules[0][1])
-        count += count % 2 * (work > cells)  # to share between cores
-        width = round_up(-(-len(members) // count), _LANES)
+        count += count % 2 * (work > cells and place.is_home)  # to share between cores
+        width = round_up(-(-len(members) // (count * len(place.ids))), _LANES) * len(place.ids)
         for start in range(0, len(members), width):
             subjects = members[start : start + width]
             padded = np.concatenate([subjects, np.full(width - len(subjects), subjects[0])])
@@ -124,7 +144,7 @@ def lay_out(study: Study, cells: int, fewest_subjects: int = _LANES, order: Ints
             timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)  # type: ignore[arg-type]
             weights = None if study.weights is None else study.weights[padded]
             arrays: Any = answers, *by_visit, study.design.take(padded, 1), weights, *timelines
-            layout.blocks.append(Block(*to_device(arrays)))
+            layout.blocks.append(Block(*place.divided(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))
     return layout

@@ -5,25 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jirt.data.blocks import Block
 from jirt.inference.axes import Axes
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation, Progress
-from jirt.likelihood.ladder import finer_rule, pass_cost, tolerance
+from jirt.likelihood.ladder import finer_rule, pass_cost
 from jirt.likelihood.marginal import Marginal, marginal, work
-from jirt.likelihood.posteriors import Posteriors
-from jirt.likelihood.reduce import reduce_blocks
 from jirt.likelihood.rules import Grid, Quadrature, Quasi, Rule, unpadded
-from jirt.likelihood.scores import mean_score, node_scores
+from jirt.likelihood.scores import mean_score, spread_of_scores
 from jirt.model.problem import Problem
-from jirt.model.structure import Values
-from jirt.numerics.arrays import Bools, Floats, Ints
+from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.arrow import Arrow
 from jirt.numerics.threads import one_blas_thread
 
 _TASK = "standard errors"
 _QUICK = 6e9  # nanoseconds
 _MOST_SCORES = 30_000_000  # of one block
+_CLOSE = 5e-6  # an error in a subject's log-likelihood that leaves standard errors within about 0.5%
 _MANY_EFFECTS = Quasi(512)  # gives standard errors to about 1%
 
 
@@ -98,32 +95,21 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
     points, log_weights = unpadded(frames.rule, len(structure.random))
     is_wide = len(points) * sum(map(len, layout.subjects)) < keep.sum()
 
-    cases, factors = point.objective.problem.weights, _score_factors(point.objective.problem)
-
-    def effects(part: Posteriors) -> Floats:
-        return part.centre + np.einsum("ijs,nj->nis", part.root, points)
-
-    def spread_of_scores(block: Block, part: Posteriors, own: Ints) -> tuple[list[Floats], list[Floats]]:
-        joint, scores = map(np.asarray, node_scores(structure, frames.values, point.jacobian, block, effects(part)))
-        scores = axes.slopes(scores)
-        weights = np.exp(joint + log_weights[:, None] - joint.max(0)) * (np.arange(joint.shape[1]) < len(own))
-        weights /= np.maximum(weights.sum(0), 1e-300)
-        means = np.einsum("ns,nsc->sc", weights, scores)
-        weights *= np.resize(cases[own], joint.shape[1])
-        rows = ((scores - means) * np.sqrt(weights)[..., None])[:, : len(own)].reshape(-1, len(keep))
-        means = means[: len(own)] * factors[own, None]
-        progress(_TASK, None)
-        return ([], [weights, rows, means]) if is_wide else ([rows.T @ rows, means.T @ means], [weights])
-
-    sums, parts = reduce_blocks(spread_of_scores, layout.blocks, frames.parts, layout.subjects)
+    by_subject = np.stack([point.objective.problem.weights, _score_factors(point.objective.problem)])
+    counts = [
+        np.pad(by_subject[:, own], ((0, 0), (0, block.times.shape[1] - len(own))))
+        for block, own in zip(layout.blocks, layout.subjects, strict=True)
+    ]
+    blocks = layout.blocks, [(part.centre, part.root) for part in frames.held]
+    shared = frames.values, point.jacobian, (points, log_weights)
+    progress(_TASK, None)
+    sums, parts = spread_of_scores(layout.place, (structure, bool(is_wide)), shared, *blocks, counts)
+    weights = [part[0] for part in parts]
 
     def mean_gradient(x: Floats) -> Floats:
-        def on_block(block: Block, part: Posteriors, found: list[Floats]) -> tuple[Values, None]:
-            return mean_score(structure, values, block, effects(part), found[0]), None
-
         values, jacobian = point.objective.space.linearised(x)
         progress(_TASK, None)
-        gradient = jacobian.pull_back(reduce_blocks(on_block, layout.blocks, frames.parts, parts)[0])
+        gradient = jacobian.pull_back(mean_score(layout.place, structure, (values, points), *blocks, weights)[0])
         return axes.slopes(
             gradient + (point.penalty.separable_gradient(point.objective.space, x) if point.penalty else 0)
         )
@@ -147,9 +133,11 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
     )
     freed = axes.slopes(point.penalty.shared_freedom) * keep if point.penalty else np.zeros(len(keep))
     if is_wide:
-        rows, means = (np.concatenate([part[k] for part in parts]) * keep for k in (1, 2))
+        rows, means = (layout.by_subject([np.asarray(part[k]) for part in parts]).swapaxes(-1, -2) for k in (1, 2))
+        rows, means = (axes.slopes(array.reshape(-1, len(keep))) * keep for array in (rows, means))
         return Wide(complete.restricted(keep, 1e-12), np.vstack([rows, freed]), means)
-    return Dense((complete.dense() - sums[0] - np.outer(freed, freed))[np.ix_(keep, keep)], sums[1][np.ix_(keep, keep)])
+    missing, outer = (axes.slopes(axes.slopes(matrix).T) for matrix in sums)
+    return Dense((complete.dense() - missing - np.outer(freed, freed))[np.ix_(keep, keep)], outer[np.ix_(keep, keep)])
 
 
 def _accurate_frames(estimate: Estimate, budget: float = np.inf) -> Marginal | None:
@@ -161,6 +149,7 @@ def _accurate_frames(estimate: Estimate, budget: float = np.inf) -> Marginal | N
     passes = labels.width + len(labels.names) - labels.edge
     rule: Rule | None = Quadrature(5) if effects <= 3 else _MANY_EFFECTS
     result, target = best.marginal, best.marginal.loglik if best.error < np.inf else np.nan
+    most = _MOST_SCORES * (1 if problem.place.platform == "cpu" else 4)
     while rule is not None and not isinstance(rule, Grid):
         rows = rule.size(effects) * subjects
         if (
@@ -168,9 +157,10 @@ def _accurate_frames(estimate: Estimate, budget: float = np.inf) -> Marginal | N
             > budget
         ):
             break
-        own = problem.in_blocks_of(_MOST_SCORES // (rule.size(effects) * size))
-        result = marginal(own, result.values, rule, result if own is problem else None)
-        if rule == _MANY_EFFECTS or abs(result.loglik - target) <= tolerance(problem, rule):
+        own = problem.in_blocks_of(most // (rule.size(effects) * size))
+        if own is not problem or result.rule != rule:
+            result = marginal(own, result.values, rule, result if own is problem else None)
+        if rule == _MANY_EFFECTS or abs(result.loglik - target) <= max(0.01, _CLOSE * problem.weights.sum()):
             return result if np.isfinite(result.loglik) else None
         rule, target = finer_rule(problem, result), target if best.error < np.inf else result.loglik
         problem = own

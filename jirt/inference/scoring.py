@@ -5,8 +5,9 @@ the trajectory's parameters and to the shift and scale of all items together; fo
 marginal information. The cost is linear in items and in subjects, and it works with more parameters than subjects.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,6 @@ from jirt.numerics.rotation import correlation_root
 
 STEEPEST = 20.0  # slope times the trait's SD, in the item's unit; separated items have no finite estimate
 _NEAR, _LONG = 0.1, 0.3  # steps, as shares of their caps
-_VISITS = 300  # enough to show where the traits lie
 
 
 class ItemInformation(NamedTuple):
@@ -161,19 +161,12 @@ class Scoring:
 
 def item_information(problem: Problem, space: Space, x: Floats, marginal: Marginal) -> ItemInformation:
     """Averaged over a smooth of where the subjects' traits lie."""
-    blocks = list(zip(marginal.parts, marginal.layout.rows, strict=True))
-    blocks = blocks[:: -(-len(blocks) // 8)]
-    # An odd stride through the places of a few blocks meets every visit.
-    stride = sum(rows.size for _, rows in blocks) // _VISITS | 1
-    picked = [
-        (part.traits.reshape(*part.traits.shape[:2], -1)[..., ::stride], rows.ravel()[::stride])
-        for part, rows in blocks
-    ]
-    mean, sd = np.concatenate([traits[..., rows >= 0] for traits, rows in picked], axis=-1)
-    if (
-        not problem.measured.all()
-    ):  # a trait can be wild where nothing measures it, as a log concentration is before a dose
-        seen = problem.measured[:, np.concatenate([rows[rows >= 0] for _, rows in picked])]
+    sample = marginal.layout.sample
+    some = marginal.of_blocks(list(sample))
+    mean, sd = np.concatenate(_picked(some.field("traits"), sample.values()), axis=-1)
+    # A trait can be wild where nothing measures it, as a log concentration is before a dose.
+    seen = problem.measured[:, np.concatenate(_picked(some.layout.rows, sample.values()))]
+    if not seen.all():
         for trait in np.flatnonzero(seen.any(1)):
             for moment in (mean, sd):
                 moment[trait, ~seen[trait]] = np.resize(moment[trait, seen[trait]], (~seen[trait]).sum())
@@ -187,6 +180,10 @@ def item_information(problem: Problem, space: Space, x: Floats, marginal: Margin
     reach = _caps(space, x) * _NEAR
     reach[labels.sds[0] : -labels.tail] = 0.7  # items feel these only through the spread of the traits
     return ItemInformation(x, matrices, spreads, round(problem.weights.sum()), reach)
+
+
+def _picked(by_block: list[Any], places: Iterable[Bools]) -> list[Any]:
+    return [array[..., : own.shape[1]][..., own] for array, own in zip(by_block, places, strict=True)]
 
 
 def _less_leverage(problem: Problem, marginal: Marginal, matrices: Floats) -> Floats:

@@ -55,7 +55,7 @@ def train(objective: Objective, x: Floats) -> tuple[Problem, Floats, Training]:
 class _Trainer:
     def __init__(self, first: Evaluation) -> None:
         self._objective, self._x, self._last = first.objective, first.x, first.marginal
-        problem, blocks = first.objective.problem, np.arange(len(first.marginal.parts))
+        problem, blocks = first.objective.problem, np.arange(len(first.marginal.held))
         self._held = blocks[len(blocks) > 2 :: max(5, len(blocks) // _MOST_HELD_OUT)].tolist()
         self._used = np.setdiff1d(blocks, self._held)
         self._sizes = np.array([problem.weights[subjects].sum() for subjects in first.marginal.layout.subjects])
@@ -103,8 +103,8 @@ class _Trainer:
 
     def _kept(self, result: Marginal, blocks: list[int]) -> bool:
         """Their modes start the next search, if they were found."""
-        for block, part in zip(blocks, result.parts, strict=True) if (found := math.isfinite(result.loglik)) else ():
-            self._last.parts[block] = part
+        for block, part in zip(blocks, result.held, strict=True) if (found := math.isfinite(result.loglik)) else ():
+            self._last.held[block] = part
         return found
 
 

@@ -9,8 +9,9 @@ from jirt.likelihood.marginal import Marginal, finite, marginal
 from jirt.likelihood.rules import Grid, Rule
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
+from jirt.numerics.arrays import Floats
 
-_MANY_BLOCKS = 128
+_MANY_ANSWERS, _SOME_BLOCKS = 2_000_000, 3
 
 
 class Settled(NamedTuple):
@@ -22,20 +23,24 @@ class Settled(NamedTuple):
 def compared(problem: Problem, result: Marginal, check: Marginal) -> Settled:
     """The better of a result and its check."""
     # Subjects' errors can cancel by luck, so the total counts as no less than it would be with random signs.
-    changes = np.concatenate([new.loglik - old.loglik for old, new in zip(result.parts, check.parts, strict=True)])
+    changes = np.concatenate(_differences(result, check))
     difference = max(abs(check.loglik - result.loglik), float(np.sqrt((changes**2).sum())))
     if isinstance(result.rule, Grid):
         return Settled(result, difference / (2 if problem.structure.dimensions == 1 else 1) + 10 * result.lost)
     return Settled(check, difference, _changes(result, check))
 
 
+def _differences(result: Marginal, check: Marginal) -> list[Floats]:
+    return [new - old for old, new in zip(result.field("loglik"), check.field("loglik"), strict=True)]
+
+
 def _changes(result: Marginal, check: Marginal) -> list[float]:
-    return [float(np.abs(new.loglik - old.loglik).sum()) for old, new in zip(result.parts, check.parts, strict=True)]
+    return [float(np.abs(difference).sum()) for difference in _differences(result, check)]
 
 
 def _error_from_worst_blocks(problem: Problem, best: Settled, rule: Rule) -> float:
     """In a large study, refine only the blocks that changed most, and take the rest to settle no slower than they."""
-    if best.changes is None or len(best.changes) < _MANY_BLOCKS:
+    if best.changes is None or len(best.changes) < _SOME_BLOCKS or problem.study.answers.size < _MANY_ANSWERS:
         return np.inf
     worst = np.argsort(best.changes)[-len(best.changes) // 16 :].tolist()
     sample = best.marginal.of_blocks(worst)

@@ -61,7 +61,7 @@ def accurately(problem: Problem, values: Values, grid: Grid | None, is_fitted: b
     if grid is None:
         return _on_own_nodes(problem, values, None, 1 if is_fitted else math.inf)
     pair = [marginal(problem, values, replace(grid, staggered=side), passes=not is_fitted) for side in (False, True)]
-    mean = replace(pair[0], parts=jax.tree.map(lambda one, other: (one + other) / 2, pair[0].parts, pair[1].parts))
+    mean = replace(pair[0], held=jax.tree.map(lambda one, other: (one + other) / 2, pair[0].parts, pair[1].parts))
     rest = _off_the_grid(problem, mean, ~(_differences(problem, pair[0], pair[1]) <= _BETWEEN_GRIDS))
     return Stages([mean, *rest.results], rest.error)
 

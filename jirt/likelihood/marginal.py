@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from jirt.data.blocks import Layout
@@ -13,20 +14,19 @@ from jirt.likelihood.adaptive import integrate_adaptively
 from jirt.likelihood.grid import SharedNodes, integrate_on_grid
 from jirt.likelihood.posteriors import Posteriors, Totals
 from jirt.likelihood.quasi import random_turns
-from jirt.likelihood.reduce import reduce_blocks
+from jirt.likelihood.reduce import over_blocks
 from jirt.likelihood.rules import Grid, OwnRule, Quasi, Rule, evaluations, padded_rule, solutions
 from jirt.model.problem import Problem
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Bools, Floats
-from jirt.numerics.compiled import program
 
-_adaptive, _on_grid = program(integrate_adaptively), program(integrate_on_grid)
+_adaptive, _on_grid = over_blocks(integrate_adaptively), over_blocks(integrate_on_grid)
 _turns = lru_cache(maxsize=256)(random_turns)
 _WORTH_A_PROGRAM = 5e8  # answers times nodes, from which leaving out the gradient repays a compilation
 
 
-def _without_gradient(integrate: Callable[..., tuple[Totals, Posteriors]]) -> Callable[..., tuple[None, Posteriors]]:
-    return program(lambda *arguments: (None, integrate(*arguments)[1]))
+def _without_gradient(integrate: Callable[..., tuple[Totals, Posteriors]]) -> Callable[..., Any]:
+    return over_blocks(lambda *arguments: (None, integrate(*arguments)[1]))
 
 
 _adaptive_value, _grid_value = _without_gradient(integrate_adaptively), _without_gradient(integrate_on_grid)
@@ -37,16 +37,27 @@ class Marginal:
     values: Values
     rule: Rule
     layout: Layout
-    parts: list[Posteriors]
+    held: list[Posteriors]  # by block, where they were computed
+
+    @property
+    def parts(self) -> list[Posteriors]:
+        return self._fetched(self.held)
+
+    def field(self, name: str) -> list[Floats]:
+        """One field of the parts. The others stay on their devices."""
+        return self._fetched([getattr(part, name) for part in self.held])
+
+    def _fetched(self, arrays: list[Any]) -> list[Any]:
+        return arrays if self.layout.place.is_home else jax.device_get(arrays)
 
     def by_subject(self, name: str) -> Floats:
         """A field of `Posteriors`, with subjects in the data's order."""
-        return self.layout.by_subject([getattr(part, name) for part in self.parts])
+        return self.layout.by_subject(self.field(name))
 
     @property
     def traits(self) -> Floats:
         """[moment, trait, row]"""
-        return self.layout.by_row([part.traits for part in self.parts])
+        return self.layout.by_row(self.field("traits"))
 
     @cached_property
     def loglik(self) -> float:
@@ -58,16 +69,15 @@ class Marginal:
         return self._total("lost")
 
     def _total(self, name: str) -> float:
-        pairs = zip(self.parts, self.layout.subjects, strict=True)
-        return float(sum(getattr(part, name)[: len(subjects)].sum() for part, subjects in pairs))
+        pairs = zip(self.field(name), self.layout.subjects, strict=True)
+        return float(sum(part[: len(subjects)].sum() for part, subjects in pairs))
 
     def only(self, subjects: Bools) -> "Marginal":
         layout, parts = self.layout.packed(subjects, self.parts)
         return Marginal(self.values, self.rule, layout, parts)
 
     def of_blocks(self, chosen: list[int]) -> "Marginal":
-        layout = Layout(*([each[k] for k in chosen] for each in vars(self.layout).values()))
-        return Marginal(self.values, self.rule, layout, [self.parts[k] for k in chosen])
+        return Marginal(self.values, self.rule, self.layout.of_blocks(chosen), [self.held[k] for k in chosen])
 
 
 def differentiated(problem: Problem, values: Values, rule: Rule, near: Marginal | None) -> tuple[Marginal, Totals]:
@@ -100,7 +110,7 @@ def work(problem: Problem, rule: OwnRule) -> int:
 
 def _on_shared_nodes(integrate: Any, problem: Problem, values: Values, rule: Grid) -> tuple[Marginal, Totals]:
     layout, setting = problem.layout(grid=True), (problem.structure, problem.is_complete)
-    totals, parts = reduce_blocks(partial(integrate, setting, values, shared_nodes(problem, rule)), layout.blocks)
+    totals, parts = integrate(layout.place, setting, (values, shared_nodes(problem, rule)), layout.blocks)
     return Marginal(values, rule, layout, parts), totals
 
 
@@ -109,19 +119,19 @@ def _adaptively(
 ) -> tuple[Marginal, Totals]:
     effects = len(problem.structure.random)
     if near is not None and not isinstance(near.rule, Grid):
-        layout, starts = near.layout, [part.centre for part in near.parts]
+        layout, starts = near.layout, [part.centre for part in near.held]
     else:
         layout = problem.layout(grid=False)
         shapes, occasions = (block.times.shape for block in layout.blocks), len(problem.structure.occasions)
         starts = [np.zeros((effects + occasions * visits, subjects)) for visits, subjects in shapes]
-    on_block = partial(integrate, problem.structure, values, padded_rule(rule, problem.structure))
+    shared = values, padded_rule(rule, problem.structure)
     turns = [
         _turns(effects, block.times.shape[1], int(subjects[0]) if rule.turned else None)
         if isinstance(rule, Quasi)
         else None
         for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
     ]
-    totals, parts = reduce_blocks(on_block, layout.blocks, starts, turns)
+    totals, parts = integrate(layout.place, problem.structure, shared, layout.blocks, starts, turns)
     return Marginal(values, rule, layout, parts), totals
 
 

@@ -11,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import PartitionSpec
 from jaxtyping import Array
 
-from jirt.numerics.compiled import on_cpu, program, to_device
+from jirt.numerics.compiled import program
+from jirt.numerics.devices import SUBJECTS, Place, at_home, by_subjects, is_away, mesh
 
 _CORES = os.process_cpu_count() or 1
 
@@ -36,7 +38,8 @@ def reduce_blocks[Total, Part](
         results = (jax.tree.map(np.asarray, function(*arguments)) for arguments in share)
         return _combined((total, [part]) for total, part in results)
 
-    size = -(-len(work) // _CORES)
+    # Programs on several devices wait for each other, so they must start in one order.
+    size = len(work) if is_away(work[0]) else -(-len(work) // _CORES)
     others = [_pool().submit(run, work[start : start + size]) for start in range(size, len(work), size)]
     return _combined([run(work[:size]), *(other.result() for other in others)])
 
@@ -49,10 +52,48 @@ def _combined(results: Any) -> tuple[Any, list[Any]]:
     return total, parts
 
 
-def stacked(*by_block: Sequence[Any]) -> list[Any]:
+def over_blocks[Total, Part](function: Callable[..., tuple[Total, Part]]) -> Callable[..., tuple[Total, list[Part]]]:
+    """`reduce_blocks` for a pure `function(description, *shared, *own)`, whose own arguments and parts end in the
+    subject axis. The result takes a place, the description, the shared arguments and a list for each of the others.
+
+    Away from home all blocks are queued at once, and their parts stay on the devices.
+    """
+
+    def divided(described: tuple[Place, Any], shared: tuple[Any, ...], own: tuple[Any, ...]) -> tuple[Total, Part]:
+        def on_device(shared: tuple[Any, ...], own: tuple[Any, ...]) -> tuple[Total, Part]:
+            total, part = function(described[1], *shared, *own)
+            return lax.psum(total, SUBJECTS), jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), part)
+
+        total, part = jax.shard_map(
+            on_device,
+            mesh=mesh(described[0]),
+            in_specs=(PartitionSpec(), jax.tree.map(lambda array: by_subjects(array.ndim), own)),
+            out_specs=(PartitionSpec(), by_subjects(1)),
+            check_vma=False,
+        )(shared, own)
+        return total, jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1), part)
+
+    whole, in_shards = program(function), program(divided)
+
+    def run(place: Place, description: Any, shared: tuple[Any, ...], *by_block: Sequence[Any]) -> Any:
+        if place.is_home:
+            return reduce_blocks(partial(whole, description, *shared), *by_block)
+        shared, results = place.copied(shared), list[Any]()
+        for own in zip(*by_block, strict=True):
+            results.append(in_shards((place, description), shared, place.divided(own)))
+            if place.platform == "cpu":  # where queued programs can hold every thread, each waiting for a partner
+                jax.block_until_ready(results[-1])
+        totals = jax.device_get([total for total, _ in results])
+        return _combined((total, [part]) for total, (_, part) in zip(totals, results, strict=True))
+
+    return run
+
+
+def stacked(place: Place, *by_block: Sequence[Any]) -> list[Any]:
     """The blocks' arguments for `sum_blocks`: a stack for each run of blocks with one shape."""
     runs = groupby(zip(*by_block, strict=True), lambda arguments: [leaf.shape for leaf in jax.tree.leaves(arguments)])
-    return [to_device(jax.tree.map(lambda *leaves: np.stack(leaves), *run), 0) for _, run in runs]
+    stacks = [jax.tree.map(lambda *leaves: np.stack(leaves), *run) for _, run in runs]
+    return at_home(stacks, 0) if place.is_home else place.copied(stacks)
 
 
 def sum_blocks(term: Callable[[Any, Any, Any], Array], shared: Any, own: Any, stack: Any) -> Array:
@@ -83,7 +124,7 @@ def each_alike[Part](function: Callable[..., Part]) -> Callable[..., Part]:
     one, together = program(function), program(batched)
 
     def run(*arguments: Any) -> Part:
-        if not on_cpu():
+        if is_away(arguments):
             return jax.tree.map(np.asarray, together(*arguments))
         count = len(jax.tree.leaves(arguments[-1])[0])
         members = [jax.tree.map(lambda leaf, k=k: leaf[k], arguments[-1]) for k in range(count)]

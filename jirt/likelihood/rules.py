@@ -11,7 +11,7 @@ from jirt.errors import ModelError, counted
 from jirt.likelihood.quasi import spherical_rule
 from jirt.model.structure import Structure
 from jirt.numerics.arrays import AnyArray, Floats
-from jirt.numerics.compiled import to_device
+from jirt.numerics.devices import at_home
 
 MOST_NODES = 1 << 15  # a subject, over all its effects
 MOST_NODES_AN_EFFECT = 151
@@ -130,7 +130,7 @@ def _padded(rule: OwnRule, effects: int) -> Nodes:
     # quadrature may use any frame, and one much wider than the prior would only scatter the nodes.
     least_pivot = np.float64(-np.inf if rule.nodes == 1 or isinstance(rule, Peak) else 0.5)
     arrays = np.pad(points, ((0, padding), (0, 0))), np.pad(log_weights, (0, padding))
-    return to_device(Nodes(*arrays, np.int32(len(points)), least_pivot))
+    return at_home(Nodes(*arrays, np.int32(len(points)), least_pivot))
 
 
 def padded_rule(rule: OwnRule, structure: Structure) -> Nodes:

@@ -25,11 +25,12 @@ from jirt.model.space import Networks, Space
 from jirt.model.structure import Structure, Values
 from jirt.model.weak import weak_priors
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
-from jirt.numerics.compiled import on_cpu
+from jirt.numerics.devices import Place, everywhere, home, requested
 
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
-_GPU_CELLS = 1 << 21
+_GPU_CELLS = 1 << 22
+_WORTH_A_GPU = 3e7  # answers times nodes in a pass, from which a fit repays the longer compilation
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Problem:
     trained: Networks | None = None  # in place of the networks' first values
     step_tolerance: float = 0.0  # for which the study's mesh was made
     middle: Floats | None = None  # in place of the study's mean covariates
+    requested: Place | None = field(default_factory=requested)
     _layouts: dict[bool, Layout] = field(default_factory=dict)
 
     @property
@@ -95,6 +97,18 @@ class Problem:
     def answers_by_subject(self) -> AnyArray:
         return np.bincount(self.study.subject, self._answers_by_visit)
 
+    @cached_property
+    def place(self) -> Place:
+        """An ODE's steps and a network's minibatches are many small kernels in a row, which suit a CPU."""
+        structure, is_constant = self.structure, self.encoding.latent.is_constant
+        nodes = 10.0 ** (structure.dimensions - 1) / 4 if is_constant else 3.0 ** len(structure.random)
+        is_serial = bool(structure.path.compartments or structure.path.networks)
+        is_large = self.study.answers.size * min(nodes, 128) > _WORTH_A_GPU
+        return self.requested or (everywhere() if is_large and not is_serial else home())
+
+    def _laid_out(self, study: Study, cells: int, subjects: int = 8, order: Ints | None = None) -> Layout:
+        return lay_out(study, self.place, cells * len(self.place.ids), subjects * len(self.place.ids), order)
+
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
         if grid is None:
@@ -102,24 +116,26 @@ class Problem:
         if grid not in self._layouts:
             sizes = (_GRID_CELLS, _GRID_SUBJECTS) if self.structure.dimensions == 1 else (0, _GRID_SUBJECTS // 2)
             cells, subjects = sizes if grid else (_CELLS, 8)
-            cells, order = cells if on_cpu() else _GPU_CELLS, None
+            if self.place.platform != "cpu":
+                cells, subjects = (0, 8 * subjects) if grid and not cells else (_GPU_CELLS, subjects)
+            order = None
             if nets := self.structure.path.networks:  # blocks are the minibatches and the held-out subjects
                 order = np.random.default_rng(nets[0].seed).permutation(self.study.design.shape[1])
                 cells, subjects = 0, int(np.clip(len(order) // 10, 8, 48))
-            self._layouts[grid] = lay_out(self.study, cells, subjects, order)
+            self._layouts[grid] = self._laid_out(self.study, cells, subjects, order)
         return self._layouts[grid]
 
     def in_blocks_of(self, subjects: int) -> "Problem":
         """The same, with no more than about so many subjects in a block for their own nodes."""
-        if max(block.times.shape[1] for block in self.layout(grid=False).blocks) <= subjects:
+        if max(block.times.shape[1] for block in self.layout(grid=False).blocks) <= subjects * len(self.place.ids):
             return self
-        return replace(self, _layouts={False: lay_out(self.study, 0, max(subjects, 8))})
+        return replace(self, _layouts={False: self._laid_out(self.study, 0, max(subjects, 8))})
 
     @cached_property
     def patterns(self) -> tuple[Layout, Floats]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
         study, counts = distinct(self.study)
-        return lay_out(study, _GRID_CELLS), counts
+        return self._laid_out(study, _GRID_CELLS if self.place.platform == "cpu" else _GPU_CELLS), counts
 
     def follow(self, linear: Floats, weights: Floats, tolerance: float = ACCURATE) -> Course:
         return follow(self.structure, self.study, self.layout(), linear, weights, tolerance)
@@ -133,7 +149,7 @@ class Problem:
 
     def with_data(self, data: Data) -> "Problem":
         """The same coding and labels, on another table."""
-        return replace(self, data=data, study=self.encoding.study(data), step_tolerance=0.0, _layouts={})
+        return replace(self, data=data, study=self.encoding.study(data), step_tolerance=0.0, requested=requested(), _layouts={})
 
     def with_study(self, **changes: Any) -> "Problem":
         return replace(self, study=self.study._replace(**changes), _layouts={})

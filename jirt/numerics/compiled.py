@@ -9,6 +9,8 @@ from typing import Any
 
 import jax
 
+from jirt.numerics.devices import home_device
+
 # XLA stops at 256-bit vectors unless told otherwise; exp and log take half the time at 512.
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 _FULL = 0.7
@@ -16,7 +18,10 @@ _programs: list[Any] = []
 
 
 def program[T](function: Callable[..., T]) -> Callable[..., T]:
-    """Compile `function`, whose first argument is a hashable description, for calls with NumPy arrays."""
+    """Compile `function`, whose first argument is a hashable description, for calls with NumPy arrays.
+
+    It runs at home, unless an argument has been placed elsewhere.
+    """
 
     @functools.wraps(function)
     def traced(*args: Any) -> T:
@@ -27,7 +32,7 @@ def program[T](function: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(function)
     def run(*args: Any) -> T:
-        with jax.enable_x64():
+        with jax.enable_x64(), jax.default_device(home_device()):
             result: T = compiled(*args)
         return result
 
@@ -43,13 +48,3 @@ def _make_room() -> None:
             for compiled in _programs:
                 compiled.clear_cache()
             gc.collect()
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def to_device[T](tree: T, small: int = 1 << 16) -> T:
-    """Small arrays stay where they are: passing them to each call costs less than placing them."""
-    with jax.enable_x64():
-        return jax.tree.map(lambda array: jax.device_put(array) if array.nbytes > small else array, tree)

@@ -69,7 +69,7 @@ class Setup:
                 np.pad(counts[subjects], (0, block.times.shape[1] - len(subjects))).astype(float)
                 for block, subjects in zip(layout.blocks, layout.subjects, strict=True)
             ]
-            return Target(*known, shared_nodes(problem, grid), stacked(layout.blocks, weights))
+            return Target(*known, shared_nodes(problem, grid), stacked(problem.place, layout.blocks, weights))
         if problem.study.weights is not None:
             raise ModelError(
                 "Weights apply to a subject's likelihood with the random effects integrated out, but in this model "
@@ -79,7 +79,7 @@ class Setup:
         own, shared = np.split(items, [problem.labels.width], axis=-1)
         jacobian = Jacobian(np.concatenate([own @ self._items, shared], -1), latent * self._latent)
         parts = quadratics(self._point, jacobian, problem.typical(problem.fixed).units)
-        return Target(*known, None, stacked(problem.layout(grid=False).blocks, parts))
+        return Target(*known, None, stacked(problem.place, problem.layout(grid=False).blocks, parts))
 
 
 def _off_the_limits(point: Evaluation, start: Floats) -> Evaluation:
