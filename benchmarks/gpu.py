@@ -68,7 +68,9 @@ def measure(case):
 
 
 def on(platform, case):
-    env = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"} | ({"JAX_PLATFORMS": "cpu"} if platform == "cpu" else {})
+    env = (
+        os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"} | ({"JAX_PLATFORMS": "cpu"} if platform == "cpu" else {})
+    )
     command = [sys.executable, "-m", "benchmarks.gpu", "--on", platform, case]
     return json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
@@ -78,7 +80,9 @@ def compared(cpu, gpu):
     free = np.greater(gpu["se"], 0)
     ours, theirs = (pd.DataFrame({key: one[key] for key in ("estimate", "se", "allowed")})[free] for one in (cpu, gpu))
     gaps = (ours["estimate"] - theirs["estimate"]).abs()
-    return {f"{name} {key}": one["times"][key] for name, one in (("CPU", cpu), ("GPU", gpu)) for key in one["times"]} | {
+    return {
+        f"{name} {key}": one["times"][key] for name, one in (("CPU", cpu), ("GPU", gpu)) for key in one["times"]
+    } | {
         "host GB": gpu["peak"],
         "loglik gap": abs(gpu["loglik"] - cpu["loglik"]),
         "gap in SEs": (gaps / theirs["se"]).max(),

@@ -74,3 +74,14 @@ def test_posteriors_are_compared_as_arviz_does(lsat, lsat_fit):
     theirs = arviz.compare({name: one.to_arviz() for name, one in posteriors.items()}, round_to="none").loc[table.index]
     assert table[["elpd", "difference_se"]].to_numpy() == pytest.approx(theirs[["elpd", "dse"]].to_numpy(), abs=0.01)
     assert table.loc["free", "elpd"] == pytest.approx(-lsat_fit.aic / 2, abs=1)
+
+
+def test_a_covariate_with_no_effect_does_not_make_its_model_a_special_case_of_one_without_it(lsat):
+    table = lsat.to_frame()
+    table = table.loc[table.index.repeat(2)].reset_index(drop=True)  # so the effect of `idle` is exactly 0
+    x, y = np.random.default_rng(0).normal(size=(2, len(table)))
+    data = jirt.read(table.assign(idle=table.index % 2, x=x, y=y), items=lsat.items)
+    fits = {one: jirt.fit(jirt.Model(latent=jirt.Static(jirt.Random(one))), data) for one in ("", "idle", "x + y")}
+    assert jirt.compare(null=fits[""], idle=fits["idle"], large=fits["x + y"]).loc["large", "against"] == "null"
+    with pytest.raises(jirt.ModelError, match='called "a"'):
+        jirt.compare({"a": fits[""]}, a=fits["idle"])

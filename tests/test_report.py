@@ -101,3 +101,14 @@ def test_a_report_without_subjects_says_so_and_a_failure_leaves_the_old_file(lsa
     assert path.read_bytes() == before
     with pytest.raises(jirt.FileError, match=r"\.html"):
         lsat_fit.report(tmp_path / "fit.jirt")
+
+
+def test_a_report_takes_columns_with_the_checks_own_names_and_adds_no_opposed_items(tmp_path):
+    table = faults.trial(np.random.default_rng(0), subjects=60)[2].to_frame()
+    table = table.assign(q0=5 - table["q0"]).rename(columns={"active": "category", "week": "start", "id": "lower"})
+    data = jirt.read(table, id="lower", time="start", items="q*")
+    fit = jirt.fit(jirt.Model(latent=jirt.Linear()), data)
+    assert set(fit.vpc("categories", by="category")["category_"]) == {0, 1}
+    with pytest.raises(jirt.DataError, match='"lower" of its own'):
+        fit.individuals()
+    assert "Without q0. Items that run against" in Parsed(fit.report(tmp_path / "report.html", by="category")).text

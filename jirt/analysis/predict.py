@@ -10,6 +10,7 @@ from jirt.analysis.curves import Beliefs, points_of
 from jirt.analysis.designs import Rows
 from jirt.analysis.effect_draws import AT_ONCE, courses, given_answers, normal_points
 from jirt.analysis.moments import mean_answers
+from jirt.data.names import labelled
 from jirt.likelihood.marginal import Marginal, finite
 from jirt.model.probe import refuse_failure
 from jirt.model.problem import Problem
@@ -72,12 +73,12 @@ def _table(problem: Problem, keys: pd.DataFrame, request: Request, numbers: Floa
     if request.scale == "item":
         numbers[1:, beliefs.unknown[request.items]] = np.nan
         order = np.argsort(np.argsort(problem.encoding.table_order)[request.items])
-        table["item"] = np.repeat([labels.items[j] for j in request.items[order]], len(keys))
+        table = labelled(table, {"item": np.repeat([labels.items[j] for j in request.items[order]], len(keys))})
     elif request.scale == "trait" and labels.traits:
         table["trait"] = np.repeat(labels.traits, len(keys))
     if beliefs.is_course_unknown or (request.scale == "total" and beliefs.unknown[request.items].any()):
         numbers[1:] = np.nan
-    return table.assign(**dict(zip(("estimate", "lower", "upper"), numbers[:, order].reshape(3, -1), strict=True)))
+    return labelled(table, dict(zip(("estimate", "lower", "upper"), numbers[:, order].reshape(3, -1), strict=True)))
 
 
 class _Draws:

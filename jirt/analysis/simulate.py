@@ -65,7 +65,8 @@ def repeated(data: Data) -> Data:
         ]
         dosing = together(list(map(dosing.of, places)))
     if data.id:
-        data, visits = replace(data, id=(*data.id, "copy")), visits.assign(copy=copy + 1)
+        name = "copy_" if "copy" in visits else "copy"
+        data, visits = replace(data, id=(*data.id, name)), visits.assign(**{name: copy + 1})
     return replace(
         data, codes=data.codes[:, rows], visits=visits, subject=subject, dosing=dosing, weights=None, input_rows=None
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -118,6 +119,11 @@ class Case:
 def effective(weights: Floats) -> Floats:
     """Scaled to add up to Kish's effective sample size, so that they can stand for counts in a test."""
     return weights * weights.sum() / (weights @ weights + 1e-300)
+
+
+def tested(p: Floats, adjusted: Floats) -> dict[str, Any]:
+    """The columns of a table of tests."""
+    return {"p": p, "p_adjusted": adjusted, "flagged": adjusted <= 0.05}
 
 
 def holm(p: Floats) -> Floats:

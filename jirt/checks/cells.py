@@ -15,6 +15,8 @@ from jirt.numerics.arrays import Bools, Floats, Ints
 Bins = int | str | Sequence[float] | None
 _MOST_STRATA, _MOST_VALUES = 24, 8  # in all; of a number that is taken as it is
 _USUAL_BINS, _MOST_BINS, _FEWEST_VISITS, _CANDIDATES = 8, 24, 10, 200
+_OWN = {"start", "end", "item", "category", "percentile", "n", "count", "sparse"}  # columns of the checks by cell
+_OWN |= {"observed", "simulated", "lower", "upper", "p", "p_adjusted", "flagged"}
 
 
 class Cells(NamedTuple):
@@ -45,18 +47,16 @@ def cells_of(data: Data, answered: Bools, by: Sequence[str], bins: Bins) -> Cell
     of_row = np.full(len(times), -1)
     _, firsts, of_row[inside] = np.unique((stratum * (bin_of.max() + 1) + bin_of)[inside], True, True)
     keys = frame.take(np.flatnonzero(inside)[firsts]).reset_index(drop=True)
+    keys = keys.rename(columns=_apart)
     if time is not None:
         spans = pd.Series(times[inside]).groupby(bin_of[inside]).agg(["median", "min", "max"])
         middles, starts, ends = spans.loc[bin_of[inside][firsts]].to_numpy().T
-        keys = labelled(keys.assign(**{time: middles}), {"start": starts, "end": ends})
-    return Cells(keys, of_row, list(strata), time)
+        keys = keys.assign(**{_apart(time): middles}, start=starts, end=ends)
+    return Cells(keys, of_row, list(map(_apart, strata)), time and _apart(time))
 
 
-def labelled(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
-    """The user's columns, and then a check's own."""
-    for name in columns.keys() & set(keys.columns):
-        raise ModelError(f'The check has a column "{name}" of its own. Rename that column of your table.')
-    return keys.assign(**columns)
+def _apart(name: str) -> str:
+    return f"{name}_" if name in _OWN else name
 
 
 def _strata(column: "pd.Series[Any]") -> Any:

@@ -9,8 +9,8 @@ import pandas as pd
 lazy from scipy.stats import normaltest
 
 from jirt.analysis.curves import Cut, Kind, as_draws, item_tables
-from jirt.checks.case import Case, effective, holm
-from jirt.checks.cells import labelled
+from jirt.checks.case import Case, effective, holm, tested
+from jirt.data.names import labelled
 from jirt.numerics.arrays import Floats, Ints
 
 _BINS, _NODES, _FEWEST_SUBJECTS = 30, 401, 20
@@ -82,7 +82,7 @@ def shrinkage_table(case: Case) -> pd.DataFrame:
         "skewness": skewness,
         "kurtosis": kurtosis - 3,
     }
-    tests = {"p": p, "p_adjusted": (adjusted := holm(p)), "flagged": adjusted <= 0.05}
+    tests = tested(p, holm(p))
     return pd.DataFrame(columns | tests, pd.Index(names, name="effect"))
 
 

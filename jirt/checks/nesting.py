@@ -35,6 +35,10 @@ def nesting(small: Case, loglik: float, large: Case) -> Nesting | None:
     log-likelihood, they are nested.
     """
     labels, problem, known = large.labels, large.given, _by_label(small)
+    forms = small.labels.names_in("difficulty"), small.labels.names_in("intercept")
+    # An estimate that the larger model lacks may be near 0 by chance.
+    if not np.logical_or(*(np.isin(names, labels.named(labels.exists)) for names in forms))[small.estimated].all():
+        return None
     lower, upper, _ = labels.domain
     is_shared = np.array([name in known for name in labels.names]) & labels.exists
     off = np.where(upper == 1, 1.0 * (labels.kinds == "d"), 0)

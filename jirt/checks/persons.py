@@ -8,7 +8,7 @@ import pandas as pd
 from jirt.analysis.simulate import answered
 from jirt.checks.answers import probabilities, tables_for
 from jirt.checks.case import Case
-from jirt.checks.cells import labelled
+from jirt.data.names import labelled
 from jirt.model.problem import Problem
 from jirt.numerics.arrays import Floats, Ints
 
@@ -48,6 +48,8 @@ def observed_table(case: Case, items: Ints, is_total: bool) -> pd.DataFrame:
     data, scores = case.problem.data, np.stack([case.scored(j) for j in items])
     keys = data.visits[[*data.id, data.time]]
     if is_total:
-        return keys.assign(observed=scores.sum(0)).dropna(subset="observed")
-    parts = [keys.assign(item=name, observed=own) for name, own in zip(case.names(items), scores, strict=True)]
+        return labelled(keys, {"observed": scores.sum(0)}).dropna(subset="observed")
+    parts = [
+        labelled(keys, {"item": name, "observed": own}) for name, own in zip(case.names(items), scores, strict=True)
+    ]
     return pd.concat(parts).dropna(subset="observed")

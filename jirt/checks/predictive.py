@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.curves import points_of
-from jirt.checks.case import Case
-from jirt.checks.cells import Cells, labelled
+from jirt.checks.case import Case, tested
+from jirt.checks.cells import Cells
 from jirt.checks.replicates import Replicator
+from jirt.data.names import labelled
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 from jirt.numerics.threads import one_blas_thread
 
@@ -49,8 +50,8 @@ def predictive_checks(
         lower, middle, upper = total[:3] / replicates
         below, above, anywhere = (1 + total[3:]) / (1 + replicates)
         numbers = {"observed": own, "simulated": middle, "lower": lower, "upper": upper}
-        tests = {"p": np.minimum(2 * np.minimum(below, above), 1), "p_adjusted": anywhere, "flagged": anywhere <= 0.05}
-        tables.append(one.table(numbers | tests))
+        p = np.minimum(2 * np.minimum(below, above), 1)
+        tables.append(one.table(numbers | tested(p, np.maximum(p, anywhere))))
     return tables
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 lazy from scipy.special import ndtr, ndtri
 
 from jirt.checks.answers import Errors, each_item, probabilities
-from jirt.checks.case import Case, holm
-from jirt.checks.cells import labelled
+from jirt.checks.case import Case, holm, tested
+from jirt.data.names import labelled
 from jirt.errors import ModelError
 from jirt.numerics.arrays import AnyArray, Floats, Ints
 
@@ -66,7 +66,7 @@ def pair_table(case: Case, items: Ints) -> pd.DataFrame:
     is_known = pairs[at] >= _FEWEST_PAIRS
     q3, p = np.where(is_known, [(products / np.sqrt(squares * squares.T))[at], 2 * ndtr(-np.abs(z[at]))], np.nan)
     keys = {"item": pd.Categorical.from_codes(first, names), "other": pd.Categorical.from_codes(second, names)}
-    tests = {"p": p, "p_adjusted": (adjusted := holm(p)), "flagged": adjusted <= 0.05}
+    tests = tested(p, holm(p))
     return pd.DataFrame(keys | {"n": pairs[at].astype(int), "q3": q3} | tests)
 
 

@@ -83,6 +83,8 @@ def _estimate(options: argparse.Namespace, outputs: list[str]) -> int:
             write_csv(table, options.out / name)
         if not options.no_report:
             outputs = [*outputs, result.report(options.out / _REPORT).name]
+        elif (options.out / _REPORT).exists():
+            print(f"jirt: {_REPORT} in {options.out} is of an earlier result.", file=sys.stderr)
         print(f"\nWrote {', '.join(outputs[:-1])} and {outputs[-1]} in {options.out}")
     return 0 if result.converged else 1
 

@@ -97,3 +97,10 @@ def row_numbers(index: "pd.Index[Any]") -> "pd.Index[Any]":
 def row_name(index: "pd.Index[Any]", position: int) -> str:
     (number,) = row_numbers(index[[position]])
     return f'row "{number}"' if isinstance(number, str) else f"row {number}"
+
+
+def labelled(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """The user's columns, and then a result's own."""
+    for name in columns.keys() & set(keys.columns):
+        raise DataError(f'The result has a column "{name}" of its own. Rename that column of your table.')
+    return keys.assign(**columns)

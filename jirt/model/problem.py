@@ -149,7 +149,9 @@ class Problem:
 
     def with_data(self, data: Data) -> "Problem":
         """The same coding and labels, on another table."""
-        return replace(self, data=data, study=self.encoding.study(data), step_tolerance=0.0, requested=requested(), _layouts={})
+        return replace(
+            self, data=data, study=self.encoding.study(data), step_tolerance=0.0, requested=requested(), _layouts={}
+        )
 
     def with_study(self, **changes: Any) -> "Problem":
         return replace(self, study=self.study._replace(**changes), _layouts={})

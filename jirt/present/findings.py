@@ -74,7 +74,8 @@ def _items(table: pd.DataFrame) -> Found:
 
 def _pairs(table: pd.DataFrame) -> Found:
     if len(found := table[(table["p_adjusted"] <= _CHANCE) & (table["q3"].abs() >= _CORRELATION)]):
-        named = (f"{pair.item} and {pair.other} ({pair.q3:.2f})" for pair in found.nlargest(3, "q3").itertuples())
+        worst = found.sort_values("q3", key=abs, ascending=False).head(3)
+        named = (f"{pair.item} and {pair.other} ({pair.q3:.2f})" for pair in worst.itertuples())
         yield (
             f"Residuals are correlated in {counted(len(found), 'pair')} of items, most in {'; '.join(named)}. "
             "A block in the heat map suggests another trait; a lone pair, items that repeat each other."

@@ -63,7 +63,10 @@ def item_map(table: pd.DataFrame, axes: Any, facts: Facts) -> Any:
     axes = panel_axes(len(traits), axes, False, 1, (width + 1.5, 3.8))
     for ax, (name, part) in zip(axes, traits, strict=True):
         subjects, steps = part[part["kind"] == "subjects"], part[part["kind"] == "threshold"].dropna(subset="trait")
-        (places, names), style = steps["item"].factorize(), {"color": MODEL, "label": "items' thresholds"}
+        (places, names), style = (
+            steps["item"].factorize(),
+            {"color": MODEL, "label": "items' thresholds" * bool(len(steps))},
+        )
         if 0 < len(names) <= _MOST_ITEMS:
             spans = steps["trait"].groupby(places).agg(["min", "max"])
             ax.vlines(spans.index, spans["min"], spans["max"], color=MODEL, linewidth=0.7)

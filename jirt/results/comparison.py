@@ -31,9 +31,11 @@ def compare(*results: Fit | Posterior | Mapping[str, Any], nested: bool = False,
     """
     true_or_false("nested", nested)
     every: dict[str, Any] = {}
-    for number, one in enumerate(results, 1):
-        every |= one if isinstance(one, Mapping) else {f"model {number}": one}
-    every |= named
+    for number, one in enumerate([*results, named], 1):
+        more = one if isinstance(one, Mapping) else {f"model {number}": one}
+        if twice := every.keys() & more.keys():
+            raise ModelError(f'Two results are called "{twice.pop()}". Give each a name of its own.')
+        every |= more
     kinds = {type(one) for one in every.values()}
     if len(every) < 2 or kinds not in ({Fit}, {Posterior}):
         given = listing(type(one).__name__ for one in every.values()) or "nothing"

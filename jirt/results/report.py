@@ -89,11 +89,16 @@ class Reported(Checked):
         cells, sizes = self._cells(every, by, bins), self._labels.categories[every]
         is_scored = (sizes > 0) & self._labels.is_ordered[every]
         is_few = (sizes > 0) & ((sizes <= FEW_CATEGORIES) | ~is_scored)
-        has_total = is_scored.sum() > 1 and case.seen[every[is_scored]].mean() > 0.5
-        if has_total and not is_scored.all():
-            asides["total"] = f"Without {listing(case.names(every[~is_scored]))}."
+        is_against = is_scored & (case.slopes[every].sum(1) < 0)  # such items would cancel the others in a sum
+        is_added = is_scored & (is_against if is_against.sum() > is_scored.sum() / 2 else ~is_against)
+        has_total = is_added.sum() > 1 and case.seen[every[is_added]].mean() > 0.5
+        if has_total and not is_added.all():
+            remedy = " Items that run against the others count if named in reverse=." * bool(
+                (is_scored & ~is_added).any()
+            )
+            asides["total"] = f"Without {listing(case.names(every[~is_added]))}.{remedy}"
         chosen: dict[Kind, Bools] = {
-            "total": is_scored & has_total,
+            "total": is_added & has_total,
             "mean": is_scored & bool(cells.time or cells.by),
             "categories": is_few,
             "percentiles": ~is_few,
