@@ -5,7 +5,7 @@ from jirt.data import datasets
 from jirt.data.doses import Doses
 from jirt.data.read import read
 from jirt.data.table import Data
-from jirt.errors import ConvergenceWarning, DataError, FileError, JirtError, ModelError
+from jirt.errors import ConvergenceWarning, DataError, FileError, Interrupted, JirtError, ModelError
 from jirt.items.asymptotes import FourPL, ThreePL
 from jirt.items.bounded_integer import BoundedInteger
 from jirt.items.choice import Nominal, PartialCredit
@@ -25,6 +25,7 @@ from jirt.latent.trajectory import Trajectory
 from jirt.latent.visits import Visits
 from jirt.likelihood.rules import Quadrature
 from jirt.model.model import Model
+from jirt.parts import read_parts
 from jirt.results.assumed import Assumed
 from jirt.results.comparison import compare
 from jirt.results.draws import Draws
@@ -55,6 +56,7 @@ __all__ = [
     "FourPL",
     "Graded",
     "Integers",
+    "Interrupted",
     "ItemParameter",
     "JirtError",
     "Linear",
@@ -87,6 +89,7 @@ __all__ = [
     "loglik",
     "logprior",
     "read",
+    "read_parts",
     "sample",
     "sample_prior",
     "simulate",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 
 class JirtError(ValueError):
@@ -20,6 +20,17 @@ class ModelError(JirtError):
 
 class FileError(JirtError):
     """A result cannot be saved to this file, or loaded from it."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a fit. `params` are the best so far, by label, and `loglik` is theirs under the latest rule."""
+
+    def __init__(self, params: Any, loglik: float) -> None:
+        super().__init__(
+            f"The fit had reached a log-likelihood of {loglik:.2f}. To go on from there, pass this exception's params "
+            "as init=; in a notebook or at the prompt they are sys.last_exc.params."
+        )
+        self.params, self.loglik = params, loglik
 
 
 class ConvergenceWarning(UserWarning):

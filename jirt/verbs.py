@@ -1,6 +1,7 @@
 """Fitting, sampling, and the densities that they use."""
 
 import math
+import os
 import warnings
 from numbers import Real
 from typing import Any, Literal
@@ -9,8 +10,9 @@ import numpy as np
 
 from jirt.analysis.simulate import with_any_answers
 from jirt.data.table import Data, require_data
-from jirt.errors import ConvergenceWarning, ModelError, whole_number
+from jirt.errors import ConvergenceWarning, Interrupted, ModelError, whole_number
 from jirt.inference.estimate import estimate
+from jirt.inference.journal import Journal
 from jirt.likelihood.accuracy import accurate_marginal
 from jirt.likelihood.ladder import chosen_rule
 from jirt.likelihood.marginal import finite, marginal
@@ -19,31 +21,45 @@ from jirt.likelihood.rules import Quadrature
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
 from jirt.model.problem import join
+from jirt.numerics.hosts import together
 from jirt.present import words
 from jirt.present.progress import progress_line
 from jirt.results.draws import Draws
-from jirt.results.fit import Fit
+from jirt.results.fit import Fit, params_at
 from jirt.results.posterior import Posterior
 from jirt.sampling.prior_draws import draw_from_prior
 from jirt.sampling.run import Plan, run_chains
+from jirt.storage.checkpoints import Checkpoints
 
 Method = Literal["auto", "laplace"] | Quadrature
+Folder = str | os.PathLike[str] | None
 
 
-def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None) -> Fit:
+def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None, checkpoint: Folder = None) -> Fit:
     """Estimate the model by marginal maximum likelihood, or find the posterior mode (MAP) if it has priors.
 
     Args:
         method: "auto" refines the integration until a finer rule moves no estimate by more than 0.05 of its standard
             error. "laplace" and `Quadrature(n)` use that one rule, to compare with other programs.
         init: starting values by label, for any of the parameters.
+        checkpoint: a folder in which to keep each step. The same call goes on from there.
     """
-    start = Given(init, "init")
-    with progress_line() as progress:
-        result = estimate(join(model, data), method, start, progress)
-    for message in words.failures(result):
+    start, problem = Given(init, "init"), join(model, data)
+    with together(data.is_shared):
+        journal = Journal(None if checkpoint is None else Checkpoints(checkpoint, problem, method, dict(start)))
+        try:
+            with progress_line() as progress:
+                estimated = estimate(fewer := problem.collapsed(), method, start, progress, journal=journal)
+        except KeyboardInterrupt as error:
+            if (best := journal.best) is None:
+                raise
+            raise Interrupted(params_at(best), best.marginal.loglik) from error
+        result = Fit(estimated, None if fewer is problem else problem)
+        if data.is_shared:  # so that any one host can use the result
+            result.summary()
+    for message in words.failures(estimated):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Fit(result)
+    return result
 
 
 def sample(
@@ -56,6 +72,7 @@ def sample(
     seed: int = 0,
     init: Any = None,
     target_accept: float | None = None,
+    checkpoint: Folder = None,
 ) -> Posterior:
     """Draw from the posterior by NUTS. Parameters without a prior get the weak one.
 
@@ -64,15 +81,18 @@ def sample(
         init: where the search for the mode starts, by label. The chains start round the mode.
         target_accept: closer to 1 means smaller steps. By default it is 0.8, and if any transition then diverges the
             draws are made again at 0.95.
+        checkpoint: a folder in which to keep the chains as they run. The same call goes on from there.
     """
     if target_accept is not None and not (isinstance(target_accept, Real) and 0 < target_accept < 1):
         raise ModelError(f"target_accept={target_accept!r} must lie between 0 and 1, as in 0.9.")
     sizes = [("chains", chains, 1), ("warmup", warmup, 50), ("draws", draws, 10), ("seed", seed, 0)]
     chains, warmup, draws, seed = (whole_number(*size) for size in sizes)
-    start = Given(init, "init")
+    start, problem = Given(init, "init"), join(model, data, weak=True)
+    plan = Plan(chains, warmup, draws, seed, target_accept)
+    store = None if checkpoint is None else Checkpoints(checkpoint, problem, plan, dict(start))
     with progress_line() as progress:
-        mode = estimate(join(model, data, weak=True), "auto", start, progress, for_sampling=True)
-        posterior = Posterior(run_chains(mode, Plan(chains, warmup, draws, seed, target_accept), progress))
+        mode = estimate(problem, "auto", start, progress, for_sampling=True)
+        posterior = Posterior(run_chains(mode, plan, progress, store))
     for message in posterior._failures:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return posterior

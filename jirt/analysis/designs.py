@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING
 from jirt.data.doses import Dosing, subjects_of
+from jirt.data.entries import MISSING
 from jirt.data.names import as_list, column_named
 from jirt.data.read import read
 from jirt.data.regimens import dosed

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING
+from jirt.data.entries import only_at
 from jirt.data.regimens import dosed_like
 from jirt.data.table import Data
 from jirt.errors import DataError, listing
@@ -77,7 +77,7 @@ def with_history(problem: Problem, history: History, traits_of: Callable[[Proble
     traits = np.empty((2, problem.structure.dimensions, len(ranks)))
     for rank in range(ranks.max() + 1):
         is_known = ranks <= rank if history == "past" else ranks == rank
-        answers = np.where(is_known, study.answers, MISSING)
+        answers = only_at(study.answers, is_known)
         traits[..., ranks == rank] = traits_of(problem.with_study(answers=answers))[..., ranks == rank]
     return traits
 

@@ -1,5 +1,6 @@
 """`jirt.simulate`: answers drawn from a model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.scores import beside
-from jirt.data.coding import MISSING, Level, code_answers, code_type
+from jirt.data.coding import Levels, code_answers
 from jirt.data.doses import Dosing, together
+from jirt.data.entries import MISSING, Entries, code_type, given, of_items
 from jirt.data.names import as_list
 from jirt.data.read import read
 from jirt.data.regimens import dosed_like
@@ -25,7 +27,9 @@ from jirt.model.model import Model, require_model
 from jirt.model.probe import natural, refuse_failure
 from jirt.model.problem import Problem, join
 from jirt.model.structure import Values
-from jirt.numerics.arrays import Floats, Ints
+from jirt.numerics.arrays import Floats, Ints, round_up
+
+_CELLS = 1 << 22  # answers that are drawn at once
 
 
 def simulate(model: Model, params: Any, design: Any, *, seed: int) -> Data:
@@ -87,14 +91,17 @@ def answered(problem: Problem, values: Values, random: np.random.Generator, subj
     """New subjects are drawn unless they are given."""
     structure, encoding, data, items = problem.structure, problem.encoding, problem.data, values.items
     parameters, traits, _ = subjects or new_subjects(problem, values, random)
-    drawn = [row for g in structure.groups for row in g.family.draw(g.params(items), g.slopes(items) @ traits, random)]
-    codes, levels = zip(*(_coded(problem, j, drawn[j]) for j in encoding.table_order), strict=True)
+    drawn = list(_drawn(problem, items, traits, random))
+    codes, levels = zip(*(drawn[j] for j in encoding.table_order), strict=True)
+    gaps = problem.study.answers
+    rows = ((given(gaps, j)[0], own) for j, own in zip(encoding.table_order, codes, strict=True))
     effects = {structure.path.names[k]: parameters[k] for k in sorted(structure.random)}
     return replace(
         problem.data,
         items=tuple(encoding.items[j] for j in encoding.table_order),
         levels=levels,
-        codes=np.stack(codes),
+        codes=of_items(rows, levels, len(data.subject), isinstance(gaps, Entries)),
+        is_shared=False,
         input_rows=None,
         declared=frozenset(item for item, own in zip(encoding.items, encoding.levels, strict=True) if own),
         notes=(),
@@ -103,13 +110,24 @@ def answered(problem: Problem, values: Values, random: np.random.Generator, subj
     )
 
 
-def _coded(problem: Problem, item: int, drawn: Ints | Floats) -> tuple[Ints, tuple[Level, ...]]:
-    """One item's codes and levels, with the design's gaps."""
-    absent, levels = problem.study.answers[item] == MISSING, problem.encoding.levels[item]
-    if levels:
-        return np.where(absent, MISSING, drawn).astype(code_type(len(levels))), levels
-    codes, (levels,) = code_answers(np.where(absent, np.nan, drawn)[None])
-    return codes[0], levels
+def _drawn(
+    problem: Problem, items: Floats, traits: Floats, random: np.random.Generator
+) -> Iterator[tuple[Ints, Levels]]:
+    """Each item's codes at the visits where the design has an answer, and its levels."""
+    gaps, is_sparse = problem.study.answers, isinstance(problem.study.answers, Entries)
+    step = 1 if is_sparse else max(_CELLS // traits.shape[1], 1)
+    for group in problem.structure.groups:
+        params, slopes = group.params(items), group.slopes(items)
+        for start in range(group.start, group.stop, step):
+            own, visits = slice(start - group.start, start - group.start + step), given(gaps, start)[0]
+            at = traits[:, np.resize(visits, round_up(len(visits) + 1, 8))] if is_sparse else traits
+            for j, row in enumerate(group.family.draw(params[own], slopes[own] @ at, random), start):
+                row = row[: len(visits)] if is_sparse else row[gaps[j] != MISSING]
+                if levels := problem.encoding.levels[j]:
+                    yield row.astype(code_type(len(levels))), levels
+                else:
+                    codes, (levels,) = code_answers(np.append(row, np.nan)[None])
+                    yield codes[0][:-1], levels
 
 
 def _read_design(design: Any, needs_time: bool, like: Data | None) -> Data:

@@ -59,7 +59,7 @@ def probabilities(problem: Problem, values: Values, items: Ints, traits: Floats,
     study, count = problem.study, traits.shape[1]
     width = min(round_up(count, 8), _ROWS)
     for group, size, chosen, _ in item_batches(problem, items, 4 * width):
-        answers: AnyArray = study.answers[chosen].clip(0)
+        answers: AnyArray = np.asarray(study.answers[chosen]).clip(0)
         if not group.categories:
             answers = study.measurements[chosen - group.start + group.measured]
         own, parts = values.items[chosen], []

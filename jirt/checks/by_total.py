@@ -27,7 +27,7 @@ def by_total(case: Case, items: Ints) -> Floats:
             continue
         nodes, weights = population(case, rows, own), effective(case.weights[rows])
         tables = np.split(nodes.probabilities(case, own, [case.values])[0], sizes.cumsum()[:-1])
-        answers = case.problem.study.answers[own][:, rows].astype(np.intp)
+        answers = np.asarray(case.problem.study.answers[own][:, rows], np.intp)
         for k in np.flatnonzero(case.slopes[own].sum(1) < 0):  # or it would cancel the others in the total
             answers[k], tables[k] = sizes[k] - 1 - answers[k], tables[k][::-1]
         totals, results = answers.sum(0), []

@@ -58,7 +58,7 @@ class Case:
     @cached_property
     def seen(self) -> Bools:
         """[item, row]"""
-        return self.problem.study.answers >= 0
+        return np.asarray(self.problem.study.answers) >= 0
 
     def scored(self, item: int) -> Floats:
         """By row, the answers as they count in a total; NaN where there is none."""

@@ -32,7 +32,7 @@ class Replicator:
     def observed(self) -> list[AnyArray]:
         study = self._case.problem.study
         return [
-            study.answers[piece][:, self._rows].clip(0)
+            np.asarray(study.answers[piece])[:, self._rows].clip(0)
             if group.categories
             else study.measurements[piece - group.start + group.measured][:, self._rows]
             for group, piece in zip(self._groups, self.pieces, strict=True)

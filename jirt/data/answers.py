@@ -2,24 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jirt.data.cells import NOTHING, as_number, distinct_texts, not_a_number
-from jirt.data.coding import (
-    MISSING,
-    UNSEEN,
-    Answers,
-    Level,
-    Levels,
-    code_answers,
-    plain,
-    recode,
-    refuse_unknown,
-    widened,
-)
+from jirt.data.coding import UNSEEN, Answers, Level, Levels, code_answers, plain, recode, refuse_unknown, widened
+from jirt.data.entries import MISSING, Entries, spans
 from jirt.data.names import as_list, assigned
 from jirt.data.recipe import Recipe
 from jirt.errors import DataError, counted, listing
@@ -33,25 +23,77 @@ _NOT_A_NUMBER = (
 )
 
 
-def code_table(
-    table: pd.DataFrame, names: list[str], recipe: Recipe, locate: Callable[[int, int], str]
-) -> tuple[Answers, frozenset[str], dict[str, Levels]]:
-    """Code a table with a column an item; also, which have declared categories, and each one's missing codes.
+class Scattered(NamedTuple):
+    """The answers of a sparse design."""
 
-    `locate(item, visit)` names a row of the user's input.
-    """
-    kinds, missing = table.dtypes.tolist(), recipe.missing
+    responses: pd.Series[Any]
+    places: Entries  # in `responses`
+
+
+Locate = Callable[[int, int], str]  # names the row of the user's input for an item and a visit
+
+
+def code_table(
+    table: pd.DataFrame | Scattered, names: list[str], recipe: Recipe, locate: Locate
+) -> tuple[Answers, frozenset[str], dict[str, Levels]]:
+    """Code a table with a column an item; also, which have declared categories, and each one's missing codes."""
+    missing = recipe.missing
     declared: Any = recipe.levels if recipe.is_lenient else _declared(recipe.levels, names)
     by_pattern = missing if isinstance(missing, Mapping) else {"*": missing} if as_list(missing) and names else {}
     given = {pattern: tuple(map(plain, as_list(codes))) for pattern, codes in by_pattern.items()}
     absent = assigned(given, names, None if recipe.is_lenient else "missing")
+    code = partial(_coded, declared, absent, recipe.is_lenient)
+    answers = _by_entries(code, table, names, locate) if isinstance(table, Scattered) else code(table, names, locate)
+    return answers, frozenset(declared), absent
+
+
+def at_places(responses: pd.Series[Any], places: Ints) -> pd.DataFrame:
+    """A column for each row of `places`, in which -1 is no answer."""
+    is_numeric = pd.api.types.is_numeric_dtype(responses)
+    values = responses.to_numpy(float, na_value=np.nan) if is_numeric else responses.to_numpy(object)
+    table = pd.DataFrame(np.append(values, np.nan)[places].T, copy=False)
+    return table.astype(responses.dtype) if isinstance(responses.dtype, pd.CategoricalDtype) else table
+
+
+def _by_entries(code: Callable[..., Answers], table: Scattered, names: list[str], locate: Locate) -> Answers:
+    """Items with about as many answers make one table, with each item's at the top of its column."""
+    entries, levels = table.places, list[Levels]([()] * len(names))
+    codes: Ints = np.full(entries.size, MISSING, np.int8)
+    sizes = np.diff(entries.starts)
+    for size in np.unique(bits := np.frexp(sizes)[1]):
+        items = np.flatnonzero(bits == size)
+        is_real = np.arange(sizes[items].max(initial=1)) < sizes[items, None]
+        own, places = spans(entries.starts[items], sizes[items]), np.full(is_real.shape, -1, np.int32)
+        places[is_real] = entries.values[own]
+
+        def row(j: int, k: int, items: Ints = items) -> str:
+            return locate(items[j], entries.visits[entries.starts[items[j]] + k])
+
+        answers = code(at_places(table.responses, places), [names[j] for j in items], row)
+        codes = widened(codes, max(map(len, answers.levels)))
+        codes[own] = np.asarray(answers.codes)[is_real]
+        for j, found in zip(items, answers.levels, strict=True):
+            levels[j] = found
+    return Answers(Entries.of(entries.items, entries.visits, codes, entries.shape), levels)
+
+
+def _coded(
+    declared: dict[str, Levels],
+    absent: Mapping[str, Levels],
+    is_lenient: bool,
+    table: pd.DataFrame,
+    names: list[str],
+    locate: Locate,
+) -> Answers:
+    """Ordered categoricals are added to the `declared`."""
+    kinds: list[Any] = table.dtypes.tolist()
     numeric = {kind for kind in set(kinds) if pd.api.types.is_numeric_dtype(kind)}
     answers = _numeric_answers(table, [j for j, kind in enumerate(kinds) if kind in numeric])
-    codes, checked = answers.codes, set()
+    codes, checked = np.asarray(answers.codes), set()
     for j, name in enumerate(names):
         own, found, blanks, row = codes[j], answers.levels[j], absent.get(name, ()), partial(locate, j)
         if kinds[j] not in numeric:
-            if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered and not recipe.is_lenient:
+            if isinstance(kinds[j], pd.CategoricalDtype) and kinds[j].ordered and not is_lenient:
                 said = {str(blank).casefold() for blank in blanks}
                 declared.setdefault(
                     name, tuple(plain(one) for one in kinds[j].categories if str(plain(one)).casefold() not in said)
@@ -60,7 +102,7 @@ def code_table(
         levels = tuple(level for level in found if level not in blanks) if blanks else found
         meant = [None if level in blanks else level for level in found] if levels != found else found
         if name in declared:
-            remedy = UNSEEN if recipe.is_lenient else "Add it to levels= or missing=."
+            remedy = UNSEEN if is_lenient else "Add it to levels= or missing=."
             refuse_unknown(name, own, meant, levels := declared[name], row, remedy)
         if levels != meant or kinds[j] not in numeric:
             codes = widened(codes, len(levels))
@@ -68,7 +110,7 @@ def code_table(
         if name not in declared and (key := (levels, absent.get(name) != ())) not in checked:
             _check_levels(name, *key, codes[j], row)
             checked.add(key)
-    return answers._replace(codes=codes), frozenset(declared), absent
+    return answers._replace(codes=codes)
 
 
 def _numeric_answers(table: pd.DataFrame, columns: list[int]) -> Answers:

@@ -1,16 +1,17 @@
 """Wide and long tables to a row a visit."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.answers import Scattered, at_places
 from jirt.data.coding import plain
 from jirt.data.conventions import nonmem_flags, observed
 from jirt.data.doses import has_dose_columns
-from jirt.data.names import columns_of, refuse_other_cases, row_name
+from jirt.data.entries import Codes, Entries, is_sparse
+from jirt.data.names import columns_of, natural_order, refuse_other_cases, row_name
 from jirt.data.rows import numbered, refuse_gaps, refuse_repeats
 from jirt.data.source import refuse_too_large
 from jirt.data.table import InputRows, one_value_each
@@ -34,7 +35,7 @@ class Keys(NamedTuple):
 
 class Arranged(NamedTuple):
     items: list[str]
-    answers: pd.DataFrame  # a column an item
+    answers: pd.DataFrame | Scattered  # a column an item
     visits: pd.DataFrame
     subject: Ints
     unusable: dict[str, str]
@@ -45,11 +46,12 @@ def wide(table: pd.DataFrame, keys: Keys, choose: Choose) -> Arranged:
     headers, taken = table.columns.tolist(), keys.columns
     markers = _DOSE_COLUMNS if has_dose_columns(table) else ()
     chosen = choose([name for name in headers if name not in taken and name.upper() not in markers])
-    refuse_too_large(len(table), len(chosen))
     subject = numbered(table, keys.ids)
     refuse_repeats(table, taken, numbered(table, keys.times[-1:], subject), bool(keys.times), keys.dropped)
     answers, visits = (columns_of(table, own) for own in (list(chosen), [one for one in headers if one not in chosen]))
-    return Arranged(list(chosen.values()), answers, visits, subject, {}, InputRows(table.index, None))
+    scattered = _scattered(answers)
+    refuse_too_large(len(table), len(chosen), scattered and len(scattered.responses))
+    return Arranged(list(chosen.values()), scattered or answers, visits, subject, {}, InputRows(table.index, None))
 
 
 def long(
@@ -62,7 +64,7 @@ def long(
     is_nameless = np.array([not name for name in [*found, ""]])[place]
     refuse_gaps(table, is_nameless & table[response].notna().to_numpy(), f'The item column "{item}"', keys.dropped)
     refuse_too_large(0, len(found))
-    chosen = choose(sorted(set(found) - {""}, key=_natural_order))
+    chosen = choose(sorted(set(found) - {""}, key=natural_order))
     names = list(dict.fromkeys(chosen.values()))
     refuse_other_cases(names, f'The item column "{item}"')
     places = {name: k for k, name in enumerate(names)}
@@ -73,17 +75,20 @@ def long(
         raise DataError("No row holds an answer to the chosen items. Check items=, where= and any MDV or EVID column.")
     check(table, list(chosen))
     visit = numbered(table, keys.times[-1:], numbered(table, keys.ids))
-    refuse_too_large(int(visit.max()) + 1, len(names))
-    source = np.full((len(names), visit.max() + 1), -1, np.int32)
-    source[place, visit] = np.arange(len(table))
-    if np.count_nonzero(source >= 0) < len(table):
+    shape, rows = (len(names), int(visit.max()) + 1), np.arange(len(table), dtype=np.int32)
+    source: Codes
+    if is_sparse(shape[0] * shape[1], len(table)):
+        source = Entries.of(place, visit, rows, shape)
+        has_repeats = not np.diff(np.sort(visit * len(names) + place)).all()
+    else:
+        source = np.full(shape, -1, np.int32)
+        source[place, visit] = rows
+        has_repeats = bool(np.count_nonzero(source >= 0) < len(table))
+    if has_repeats:
         repeated = table.drop(columns=response), [*keys.columns, item], visit * len(names) + place
         refuse_repeats(*repeated, bool(keys.times), keys.dropped)
-
-    responses = table[response]
-    is_numeric = pd.api.types.is_numeric_dtype(responses)
-    given = responses.to_numpy(float, na_value=np.nan) if is_numeric else responses.to_numpy(object)
-    some = source.max(0)  # a row of each visit
+    some = np.empty(shape[1], np.int32)  # a row of each visit
+    some[visit] = rows
     columns, unusable, taken = {}, {}, {item, response, *nonmem_flags(table)}
     for name in (name for name in table.columns.tolist() if name not in taken):
         values, conflict = (
@@ -93,13 +98,20 @@ def long(
             columns[name] = values.array
         else:
             unusable[name] = f"It has more than one value within a visit ({row_name(table.index, conflict)})."
-    answers = pd.DataFrame(np.append(given, np.nan)[source].T, copy=False)
-    if isinstance(responses.dtype, pd.CategoricalDtype):
-        answers = answers.astype(responses.dtype)
+    answers = Scattered(table[response], source) if isinstance(source, Entries) else at_places(table[response], source)
     visits = pd.DataFrame(columns)
     return Arranged(names, answers, visits, numbered(visits, keys.ids), unusable, InputRows(table.index, source))
 
 
-def _natural_order(name: str) -> list[int | str]:
-    """Sorts q2 before q10."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+def _scattered(answers: pd.DataFrame) -> Scattered | None:
+    """From pandas' sparse columns, if few of their cells hold an answer."""
+    kinds = set(answers.dtypes.tolist())
+    if not kinds or not all(isinstance(kind, pd.SparseDtype) and pd.isna(kind.fill_value) for kind in kinds):
+        return None
+    columns: list[Any] = [column.array for _, column in answers.items()]
+    starts = np.cumsum([0, *(len(column.sp_values) for column in columns)])
+    if not is_sparse(answers.size, starts[-1]):
+        return None
+    visits = np.concatenate([column.sp_index.indices for column in columns])
+    responses = pd.Series(np.concatenate([column.sp_values for column in columns]))
+    return Scattered(responses, Entries(starts, visits, np.arange(len(visits), dtype=np.int32), len(answers)))

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jirt.data.coding import MISSING
+from jirt.data.entries import MISSING, Codes, Entries
 from jirt.data.schedule import Schedule
+from jirt.data.slots import Shelf, Slots
 from jirt.numerics.arrays import Bools, Floats, Ints, round_up
 from jirt.numerics.devices import Place
 from jirt.numerics.stepping import Steps
@@ -23,7 +24,7 @@ _SAMPLED, _RUNS, _RUN, _PRIME = 300, 8, 128, 7919  # visits; runs; subjects in e
 class Study(NamedTuple):
     """The numbers that a model needs of a table."""
 
-    answers: Ints  # [item, row]: categories; for a measurement, which of a few groups by size it is in
+    answers: Codes  # [item, row]: categories; for a measurement, which of a few groups by size it is in
     measurements: Floats  # [measured item, row], with a harmless value where there is none
     subject: Ints  # [row]
     times: Floats  # [row]
@@ -50,6 +51,7 @@ class Block(NamedTuple):
     weights: Float[Array, " subject"] | None
     events: Timeline | None
     mesh: Timeline | None
+    items: list[Int[Array, "slot subject"]] | None = None  # in a sparse design, those in the rows of `answers`
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Layout:
     rows: list[Ints]  # [visit, subject]: the row of the table in each place, or -1
 
     def of_blocks(self, chosen: Sequence[int]) -> "Layout":
-        return Layout(self.place, *([each[k] for k in chosen] for each in (self.blocks, self.subjects, self.rows)))
+        by_block: Any = self.blocks, self.subjects, self.rows
+        return Layout(self.place, *([each[k] for k in chosen] for each in by_block))
 
     @cached_property
     def sample(self) -> dict[int, Bools]:
@@ -116,52 +119,68 @@ def _columns(tree: Any, places: Ints) -> Any:
     return jax.tree.map(lambda leaf: np.asarray(leaf).take(places, -1), tree)
 
 
-def lay_out(study: Study, place: Place, cells: int, fewest_subjects: int = _LANES, order: Ints | None = None) -> Layout:
-    """Blocks of about `cells` answers, with subjects in this `order` and each one's visits in order of time."""
-    items = len(study.answers)
-    visits = np.bincount(study.subject)
-    by_time = np.lexsort((study.times, study.subject)) if visits.max() > 1 else np.argsort(study.subject, kind="stable")
-    first = visits.cumsum() - visits
+class Sizes(NamedTuple):
+    """Of a block: about so many answers, but at least so many subjects."""
+
+    cells: int
+    subjects: int = _LANES
+
+
+def lay_out(
+    study: Study, place: Place, sizes: Sizes, order: Ints | None = None, shelves: Sequence[Shelf] = ()
+) -> Layout:
+    """With subjects in this `order`, and each one's visits in order of time. On `shelves`, a sparse design's items
+    share rows.
+    """
+    visits, by_time, slots = np.bincount(study.subject), _by_time(study), None
+    first, devices = visits.cumsum() - visits, len(place.ids)
+    if isinstance(study.answers, Entries):
+        ranks = np.argsort(by_time) - first[study.subject]
+        slots = Slots(study.answers, study.subject, ranks, shelves or [Shelf(0, len(study.answers), True)])
     layout = Layout(place, [], [], [])
-    for members in _similar_lengths(visits, items):
+    for members in _alike(visits, slots.needed.sum(0) if slots else len(study.answers)):
         members = members if order is None else order[np.isin(order, members)]
-        length = round_up(int(visits[members].max()))
+        length, heights = round_up(int(visits[members].max())), slots.sizes(members) if slots else [len(study.answers)]
         schedules = [(one, one.length(members) if one else 0) for one in (study.events, study.mesh)]
         # A visit costs about as much as four answers, whatever the number of items.
-        count = -(-len(members) // max(fewest_subjects, cells // ((items + 4) * length)))
-        work = len(members) * (items * length + 10 * schedules[0][1])
-        count += count % 2 * (work > cells and place.is_home)  # to share between cores
-        width = round_up(-(-len(members) // (count * len(place.ids))), _LANES) * len(place.ids)
+        count = -(-len(members) // (devices * max(sizes.subjects, sizes.cells // ((sum(heights) + 4) * length))))
+        work = len(members) * (sum(heights) * length + 10 * schedules[0][1])
+        count += count % 2 * (work > sizes.cells and place.is_home)  # to share between cores
+        width = devices * round_up(-(-len(members) // (count * devices)), _LANES)
         for start in range(0, len(members), width):
             subjects = members[start : start + width]
             padded = np.concatenate([subjects, np.full(width - len(subjects), subjects[0])])
             visit = np.arange(length)[:, None]
             rows = by_time[first[padded] + np.minimum(visit, visits[padded] - 1)]
             real = (visit < visits[padded]) & (np.arange(width) < len(subjects))
-            answers = study.answers.take(rows, axis=1)
-            answers[:, ~real] = MISSING
+            if slots:
+                answers, items = slots.block(subjects, heights, length, width)
+            else:
+                answers, items = np.take(study.answers, rows, axis=1), None
+                answers[:, ~real] = MISSING
             by_visit = study.measurements.take(rows, 1), study.times[rows], study.covariates.take(rows, 1)
             timelines = (one and Timeline(one.padded(padded, steps), one.reads[rows]) for one, steps in schedules)  # type: ignore[arg-type]
             weights = None if study.weights is None else study.weights[padded]
-            arrays: Any = answers, *by_visit, study.design.take(padded, 1), weights, *timelines
+            arrays: Any = answers, *by_visit, study.design.take(padded, 1), weights, *timelines, items
             layout.blocks.append(Block(*place.divided(arrays)))
             layout.subjects.append(subjects)
             layout.rows.append(np.where(real, rows, -1))
     return layout
 
 
-def distinct(study: Study) -> tuple[Study, Floats]:
-    """At one sitting, the first of each set of subjects with the same answers and covariates, and the sets' weights."""
-    weights = np.ones(study.design.shape[1]) if study.weights is None else study.weights
-    if len(study.subject) > len(weights):
-        return study, weights
-    design = study.design[:, study.subject]
-    parts = [np.ascontiguousarray(part.T).view(np.uint8) for part in (study.answers, study.measurements, design)]
-    joined = np.hstack(parts)
-    _, rows, sets = np.unique(joined.view(f"V{joined.shape[1]}"), return_index=True, return_inverse=True)
-    counts = np.bincount(sets.ravel(), weights[study.subject]).astype(float)
-    answers = study.answers[:, rows], study.measurements[:, rows]
-    return Study(*answers, np.arange(len(rows)), study.times[rows], study.covariates[:, rows], design[:, rows]), counts
+def _by_time(study: Study) -> Ints:
+    """The rows by subject and time, as most tables already are."""
+    steps = np.diff(study.subject)
+    is_sorted = ((steps > 0) | ((steps == 0) & (np.diff(study.times) >= 0))).all()
+    return np.arange(len(study.subject)) if is_sorted else np.lexsort((study.times, study.subject))
+
+
+def _alike(visits: Ints, items: int | Ints) -> list[Ints]:
+    """Groups of subjects with about as many visits and, in a sparse design, as many `items`."""
+    groups = _similar_lengths(visits, int(np.mean(items)))
+    if isinstance(items, int):
+        return groups
+    return [own[part] for own in groups for part in _similar_lengths(np.maximum(items[own], 1), int(visits[own].max()))]
 
 
 def _similar_lengths(visits: Ints, items: int) -> list[Ints]:

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jirt.data.entries import MISSING, Codes, code_type
 from jirt.errors import DataError, counted, listing
-from jirt.numerics.arrays import AnyArray, Floats, Ints
+from jirt.numerics.arrays import Ints
 
 Level = int | float | str
 Levels = tuple[Level, ...]
-MISSING = -1
 _IN_CACHE = 1 << 16
 UNSEEN = "The fit has no parameter for it: correct it, or pass it in missing=."
 
 
 class Answers(NamedTuple):
-    codes: Ints  # [item, visit]: the category's place among the item's levels, or MISSING
+    codes: Codes  # [item, visit]: the category's place among the item's levels, or MISSING
     levels: list[tuple[Level, ...]]
 
 
@@ -28,10 +28,6 @@ def plain(level: Any) -> Level:
     if isinstance(level, int | np.integer):
         return int(level)
     return int(level) if float(level).is_integer() else float(level)
-
-
-def code_type(categories: int) -> type[np.signedinteger[Any]]:
-    return np.int8 if categories < 1 << 7 else np.int16 if categories < 1 << 15 else np.int32
 
 
 def widened(codes: Ints, categories: int) -> Ints:
@@ -96,12 +92,3 @@ def refuse_unknown(
 
 def some_rows(count: int, first: str) -> str:
     return first if count == 1 else f"{counted(count, 'row')} (first: {first})"
-
-
-def tally(codes: Ints, categories: int, weights: Floats | None = None) -> AnyArray:
-    """How often each item got each category."""
-    if weights is not None:
-        return np.stack([np.bincount(row.astype(np.intp) + 1, weights, categories + 1)[1:] for row in codes])
-    if categories > 16:
-        return np.stack([np.bincount(row[row >= 0], minlength=categories)[:categories] for row in codes])
-    return np.stack([(codes == k).sum(1, dtype=np.int32) for k in range(categories)], axis=1)

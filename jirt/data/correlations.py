@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jirt.data.coding import MISSING
+from jirt.data.entries import MISSING
 from jirt.numerics.arrays import Floats, Ints
 
 _FEWEST_PAIRS = 3

@@ -104,3 +104,8 @@ def labelled(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     for name in columns.keys() & set(keys.columns):
         raise DataError(f'The result has a column "{name}" of its own. Rename that column of your table.')
     return keys.assign(**columns)
+
+
+def natural_order(name: str) -> list[int | str]:
+    """Sorts q2 before q10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

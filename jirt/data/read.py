@@ -13,6 +13,7 @@ from jirt.data.answers import code_table
 from jirt.data.arrange import Arranged, Choose, Keys
 from jirt.data.coding import Level, recode
 from jirt.data.doses import Doses, dose_rows
+from jirt.data.entries import Entries, given
 from jirt.data.files import Opened
 from jirt.data.names import Names, as_list, column_named, matching, spelling
 from jirt.data.recipe import Recipe
@@ -111,7 +112,7 @@ def read_as(found: Opened, recipe: Recipe, known: Choose | None = None) -> Data:
         kept = [name for name in data.items if name.casefold() in named]
         data = replace(data, notes=(*data.notes, *screened_for_totals(data, kept)))
     if recipe.weights is not None:
-        data = _weighted(data, str(recipe.weights))
+        data = weighted(data, str(recipe.weights))
     return with_dose_rows(data, records, is_event, whole) if recipe.doses is None else dosed(data, recipe.doses)
 
 
@@ -195,7 +196,8 @@ def _coded(arranged: Arranged, keys: Keys, recipe: Recipe, found: Opened, notes:
     answers, declared, absent = code_table(arranged.answers, names, coding, arranged.input_rows.name)
     for name in (turned := matching(recipe.reverse, names, "reverse")):
         j = names.index(name)
-        answers.codes[j] = recode(answers.codes[j], answers.levels[j], answers.levels[j][::-1])
+        codes = given(answers.codes, j)[1] if isinstance(answers.codes, Entries) else answers.codes[j]
+        codes[:] = recode(codes, answers.levels[j], answers.levels[j][::-1])
         answers.levels[j] = answers.levels[j][::-1]
     is_by_item = isinstance(recipe.missing, Mapping)
     data = Data(
@@ -232,7 +234,7 @@ def _texts(names: Names | None) -> list[str] | None:
     return None if names is None else list(map(str, as_list(names)))
 
 
-def _weighted(data: Data, column: str) -> Data:
+def weighted(data: Data, column: str) -> Data:
     """Sampling weights get a mean of 1, so that the subjects count for as many as they are."""
     weights = np.empty(data.n_subjects)
     weights[data.subject] = data.visits[column].to_numpy(float)

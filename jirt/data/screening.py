@@ -52,7 +52,7 @@ def _totals(data: Data) -> Iterator[tuple[str, list[str]]]:
     sizes = np.array([len(levels) for levels in data.levels])
     if len(sizes) < 3 or not len(suspects := np.flatnonzero(sizes > max(np.quantile(sizes, 0.25), 2))):
         return
-    codes = data.codes[:, :: -(-data.codes.shape[1] // _ROWS)]
+    codes = np.asarray(data.codes[:, :: -(-data.codes.shape[1] // _ROWS)])
     values = np.stack([_points(data, j)[row] for j, row in enumerate(codes)])
     usable = sizes > 1
     for j in suspects[np.argsort(sizes[suspects], kind="stable")][-_SUSPECTS:].tolist():

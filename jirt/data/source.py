@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jirt.data.entries import MOST_CELLS, is_sparse
 from jirt.data.files import Opened, extra, read_file
 from jirt.data.text import Hints, as_utf8, read_text
 from jirt.errors import DataError
 
-MOST_ITEMS, MOST_CELLS = 200_000, 2_000_000_000
+MOST_ITEMS = 200_000
 
 
 def load(source: Any, ids: Sequence[str | int] = ()) -> pd.DataFrame:
@@ -51,11 +52,12 @@ def opened(source: Any, hints: Hints, sheet: str | int | None = None) -> Opened:
     return found._replace(table=table)
 
 
-def refuse_too_large(visits: int, items: int) -> None:
-    if items > MOST_ITEMS or visits * items > MOST_CELLS:
+def refuse_too_large(visits: int, items: int, entries: int | None = None) -> None:
+    """A table that is held by its `entries` has no limit on its cells."""
+    if items > MOST_ITEMS or (visits * items if entries is None else entries) > MOST_CELLS:
         raise DataError(
             f"The table has {visits:,} visits and {items:,} items, but the limits are {MOST_ITEMS:,} items and "
-            f"{MOST_CELLS:,} pairs of a visit and an item. Check id= and item=, or choose fewer with items=."
+            f"{MOST_CELLS:,} cells (in a long table, answers). Check id= and item=, or choose fewer with items=."
         )
 
 
@@ -88,17 +90,21 @@ def _from_sparse(source: Any) -> Opened:
     """The stored entries are the answers."""
     if source.ndim != 2:
         raise DataError("A sparse array needs two dimensions: a row a subject, and a column an item.")
-    refuse_too_large(*source.shape)
+    refuse_too_large(source.shape[0], source.shape[1], source.nnz)
     entries = source.tocoo()
     if len(entries.data) and (entries.data == 1).all() and entries.nnz < source.shape[0] * source.shape[1]:
         raise DataError(
             "The sparse array stores only ones, so a wrong answer cannot be told from none. If all that is not stored "
             "is 0, pass array.toarray(). Otherwise store the zeros too, or code the answers 1 and 2."
         )
-    values = np.full(source.shape[::-1], np.nan, np.result_type(entries.dtype, np.float32))
-    values[entries.col, entries.row] = entries.data
-    if np.count_nonzero(values == values) < np.count_nonzero(entries.data == entries.data):
+    if (columns := entries.tocsc()).nnz < entries.nnz:
         raise DataError("The sparse array stores two answers for one subject and item. Keep one of each.")
     note = "Entries that the sparse array does not store were taken as not answered. If they are 0, pass toarray()."
-    table = pd.DataFrame(values.T, columns=array_names(source.shape[1]), copy=False)
+    kind, names = np.result_type(entries.dtype, np.float32), array_names(source.shape[1])
+    if is_sparse(source.shape[0] * source.shape[1], entries.nnz):
+        table = pd.DataFrame.sparse.from_spmatrix(columns.astype(kind), columns=names)  # type: ignore[attr-defined]
+    else:
+        values = np.full(source.shape[::-1], np.nan, kind)
+        values[entries.col, entries.row] = entries.data
+        table = pd.DataFrame(values.T, columns=names, copy=False)
     return Opened(table, [note] * bool(entries.data.all()))

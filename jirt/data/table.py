@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import MISSING, Level, some_rows
+from jirt.data.coding import Level, some_rows
 from jirt.data.correlations import mid_ranks, pairwise
 from jirt.data.doses import Doses, Dosing
+from jirt.data.entries import Codes, Entries, given, n_given
 from jirt.data.heat_map import Correlations
 from jirt.data.names import Names, columns_of, matching, row_name, spelling
 from jirt.data.recipe import Recipe
@@ -22,7 +23,7 @@ class InputRows(NamedTuple):
     """Where each answer stands in the user's table."""
 
     labels: "pd.Index[Any]"
-    places: Ints | None  # [item, visit]; None if a row is a visit
+    places: Codes | None  # [item, visit]; None if a row is a visit
 
     def name(self, item: int, visit: int) -> str:
         return row_name(self.labels, visit if self.places is None else self.places[item, visit])
@@ -34,7 +35,7 @@ class Data:
 
     items: tuple[str, ...]
     levels: tuple[tuple[Level, ...], ...]  # each item's categories in the user's codes, from low to high
-    codes: Ints  # [item, visit]: places in `levels`
+    codes: Codes  # [item, visit]: places in `levels`
     visits: pd.DataFrame  # the id, time and covariate columns
     id: tuple[str, ...]
     time: str | None
@@ -53,6 +54,7 @@ class Data:
     declared: frozenset[str] = frozenset()  # the items whose categories the user listed
     notes: tuple[str, ...] = ()  # what reading took for granted
     recipe: Recipe = field(default_factory=Recipe)  # the options that hold for later tables too
+    is_shared: bool = False  # whether every host has the same, so that they can fit it together
 
     @property
     def n_subjects(self) -> int:
@@ -60,7 +62,7 @@ class Data:
 
     @property
     def n_answers(self) -> int:
-        return int(np.count_nonzero(self.codes != MISSING))
+        return n_given(self.codes)
 
     @property
     def times(self) -> Floats:
@@ -110,6 +112,9 @@ class Data:
 
     def item_counts(self, item: int, weights: Floats | None = None) -> AnyArray:
         """How often each of its levels was given."""
+        if isinstance(self.codes, Entries):
+            visits, codes = given(self.codes, item)
+            return np.bincount(codes, None if weights is None else weights[visits], len(self.levels[item]))
         return np.bincount(self.codes[item].astype(np.intp) + 1, weights, len(self.levels[item]) + 1)[1:]
 
     def level_values(self, item: int) -> Floats:
@@ -152,7 +157,7 @@ class Data:
         """A wide table in the user's codes, a row a visit."""
         answers = {
             item: pd.Series(levels).convert_dtypes().array.take(codes.astype(np.intp), allow_fill=True)
-            for item, levels, codes in zip(self.items, self.levels, self.codes, strict=True)
+            for item, levels, codes in zip(self.items, self.levels, np.asarray(self.codes), strict=True)
         }
         return pd.concat([self.visits, pd.DataFrame(answers, index=self.visits.index)], axis=1)
 
@@ -184,7 +189,7 @@ class Data:
         rows = pd.Index(self.items).get_indexer(pd.Index(names))
         weights = self.visit_weights
         ranks = [mid_ranks(self.item_counts(j, weights)) for j in rows.tolist()]
-        matrix = pairwise(self.codes[rows], ranks, weights)[0]
+        matrix = pairwise(np.asarray(self.codes[rows]), ranks, weights)[0]
         return Correlations(matrix, pd.Index(names, name="item"), pd.Index(names))
 
     def subset(self, ids: Iterable[Any]) -> "Data":
@@ -214,6 +219,7 @@ class Data:
             if origin is None or origin.places is None
             else origin._replace(places=origin.places[:, rows]),
             codes=self.codes[:, rows],
+            is_shared=False,
             visits=self.visits[rows],
             subject=places[self.subject[rows]],
             weights=None if self.weights is None else self.weights[subjects],

@@ -11,6 +11,7 @@ import numpy as np
 from jirt.errors import ModelError
 from jirt.inference.direction import doubtful_traits, mirrored
 from jirt.inference.explore import first_pins, rotated
+from jirt.inference.journal import Journal
 from jirt.inference.objective import Evaluation, Objective, Progress
 from jirt.inference.start import starting_point
 from jirt.inference.train import Training, train
@@ -47,11 +48,16 @@ class Estimate:
 
 @one_blas_thread()
 def estimate(
-    problem: Problem, method: Any, init: Mapping[str, float], progress: Progress, for_sampling: bool = False
+    problem: Problem,
+    method: Any,
+    init: Mapping[str, float],
+    progress: Progress,
+    for_sampling: bool = False,
+    journal: Journal | None = None,
 ) -> Estimate:
     """`for_sampling` gives every parameter a prior, and stops near the mode."""
     rule: Rule | None = chosen_rule(method, problem)
-    start = problem.labels.vector(init, "init")
+    start, journal = problem.labels.vector(init, "init"), journal or Journal()
     problem.labels.check(problem.fixed, "fixed")
     problem.labels.check(start, "init")
     typical, training = problem.typical(filled(problem.fixed, start)), None
@@ -71,9 +77,8 @@ def estimate(
 
         def from_start(directions: Floats) -> Estimate:
             x = starting_point(problem, space, start, typical, directions)
-            return replace(
-                _solved_and_maximised(objective, x, rule, for_sampling), start=x, notes=tuple(notes), training=training
-            )
+            result = _solved_and_maximised(objective, *journal.resumed(x), rule, for_sampling, journal)
+            return replace(result, start=x, notes=tuple(notes), training=training)
 
         return from_start
 
@@ -108,22 +113,26 @@ def _height(result: Estimate) -> float:
     return result.final.marginal.loglik + result.point.logprior
 
 
-def _solved_and_maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
+def _solved_and_maximised(
+    objective: Objective, x: Floats, reached: Rule | None, rule: Rule | None, roughly: bool, journal: Journal
+) -> Estimate:
     """An ODE's steps are held during a search, and chosen again if they prove too coarse where it ends."""
     problem, near, error = objective.problem, None, 0.0
     if problem.study.events is None:
-        return _maximised(objective, x, rule, roughly)
+        return _maximised(objective, x, rule or reached, rule is None, roughly, journal)
     for is_rough in chain([True], repeat(roughly)):  # a first, rough search finds where the steps must be accurate
         if near is None or error > allowed_error(problem):
             problem = meshed(problem, objective.space.values(x), near, error)
-        result = _maximised(replace(objective, problem=problem), x, rule, is_rough)
+        result = _maximised(replace(objective, problem=problem), x, rule or reached, rule is None, is_rough, journal)
         x, near, error = result.point.x, result.point.marginal, step_error(problem, result.point.marginal)
         if is_rough == roughly and (error <= allowed_error(problem) or not can_refine(problem)):
             break
     return replace(result, step_error=error)
 
 
-def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool) -> Estimate:
+def _maximised(
+    objective: Objective, x: Floats, rule: Rule | None, refining: bool, roughly: bool, journal: Journal
+) -> Estimate:
     problem = objective.problem
     if objective.prior:
         _refuse_impossible(objective.prior, objective.space, x)
@@ -135,8 +144,8 @@ def _maximised(objective: Objective, x: Floats, rule: Rule | None, roughly: bool
             "there: make its argument safe too, as in jnp.log(jnp.where(t > 0, t, 1)). Otherwise give "
             "the course's parameters better values in init=."
         )
-    search = _Search(problem, point.marginal.rule)
-    if rule is None and not roughly:
+    search = _Search(problem, point.marginal.rule, journal)
+    if refining and not roughly:
         return search.refine(point)
     outcome = search.climb(point, _NEAR_THE_MODE if roughly else search.tolerance)
     return Estimate(*outcome, Settled(outcome.point.marginal, math.inf), None)
@@ -152,8 +161,9 @@ def _refuse_impossible(prior: Prior, space: Space, x: Floats) -> None:
 
 
 class _Search:
-    def __init__(self, problem: Problem, first: Rule) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, first: Rule, journal: Journal) -> None:
+        self._problem, self._journal = problem, journal
+        self._rung = first  # the rule from which the refinement would have to go on
         self._budget = _MOST_STEPS * max(10 * pass_cost(problem, first), 5e6)  # of one climb, in nanoseconds
         self._climber: Climber[Evaluation] = Climber(lambda point: point.scoring, len(problem.labels.log_means) > 0)
         # Within 0.001 standard errors of the maximum, easing to 0.03 for the largest studies.
@@ -176,7 +186,7 @@ class _Search:
         problem, objective = self._problem, point.objective
         final, move, sufficient = Settled(point.marginal, math.inf), math.inf, None
         while (checking := checking_rule(problem, point.marginal)) is not None:
-            on_grid = isinstance(checking, Grid)
+            on_grid, self._rung = isinstance(checking, Grid), point.marginal.rule
             outcome = self.climb(point, self.tolerance if on_grid else max(0.1 * LARGEST_MOVE**2, self.tolerance))
             point = outcome.point
             check = objective.at(point.x, checking, point)
@@ -201,5 +211,10 @@ class _Search:
         )
 
     def _climb(self, point: Evaluation, tolerance: float, most_steps: int) -> Outcome[Evaluation]:
-        objective, rule = point.objective, point.marginal.rule
-        return self._climber.climb(lambda x, near: objective.at(x, rule, near), point, tolerance, most_steps)
+        def evaluate(x: Floats, accepted: Evaluation) -> Evaluation:
+            self._journal.note(accepted, self._rung)
+            return point.objective.at(x, point.marginal.rule, accepted)
+
+        outcome = self._climber.climb(evaluate, point, tolerance, most_steps)
+        self._journal.note(outcome.point, self._rung)
+        return outcome

@@ -136,7 +136,7 @@ def by_louis(point: Evaluation, frames: Marginal, axes: Axes, progress: Progress
         rows, means = (layout.by_subject([np.asarray(part[k]) for part in parts]).swapaxes(-1, -2) for k in (1, 2))
         rows, means = (axes.slopes(array.reshape(-1, len(keep))) * keep for array in (rows, means))
         return Wide(complete.restricted(keep, 1e-12), np.vstack([rows, freed]), means)
-    missing, outer = (axes.slopes(axes.slopes(matrix).T) for matrix in sums)
+    missing, outer = (axes.slopes(axes.slopes(np.asarray(matrix)).T) for matrix in sums)
     return Dense((complete.dense() - missing - np.outer(freed, freed))[np.ix_(keep, keep)], outer[np.ix_(keep, keep)])
 
 

@@ -1,12 +1,14 @@
 """Rough correlations of items with traits, by least-squares factoring of the pairs that were answered together."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from jirt.data.correlations import pairwise
+from jirt.data.entries import Codes, Entries, n_given
 from jirt.model.problem import Problem
-from jirt.numerics.arrays import Bools, Floats, Ints
+from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
 from jirt.numerics.rotation import correlation_root, oblimin
 
 _ROWS = 3000  # enough for a start
@@ -60,9 +62,9 @@ def factored(problem: Problem, loads: Bools) -> Factored:
 def _observed(problem: Problem) -> tuple[Floats, Floats]:
     """The items' correlations as if their answers were not coarse, and each one's weight."""
     answers, (mean, sd, strength) = problem.study.answers[:, problem.data.typical_visits], _coarseness(problem.counts)
-    rows = _ROWS * answers.size // np.count_nonzero(answers >= 0)
+    rows = _ROWS * len(answers) * answers.shape[1] // n_given(answers)
     scores = (np.arange(problem.counts.shape[1]) - mean[:, None]) / sd[:, None]
-    correlations, pairs = pairwise(answers[:, :: -(-answers.shape[1] // rows)], list(scores))
+    correlations, pairs = pairwise(np.asarray(answers[:, :: -(-answers.shape[1] // rows)]), list(scores))
     weights = pairs * np.outer(strength, strength) ** 2 * np.isfinite(correlations) * (1 - np.eye(len(pairs)))
     return np.clip(np.nan_to_num(correlations) / np.outer(strength, strength), -0.95, 0.95), weights
 
@@ -96,15 +98,23 @@ def _coarseness(counts: Ints) -> tuple[Floats, Floats, Floats]:
     return mean, sd, (0.4 * (4 * below * (1 - below)) ** 0.8).sum(1) / sd  # the power approximates the normal density
 
 
-def one_trait(answers: Ints, counts: Ints) -> Floats:
+def _standard(answers: Codes, mean: AnyArray, sd: AnyArray) -> tuple[Any, Any]:
+    """Matrices of enough answers in SDs from their items' means, and of ones for them; with 0 in the gaps."""
+    if isinstance(answers, Entries):
+        own, places = (answers.values - mean[answers.items]) / sd[answers.items], (answers.visits, answers.starts)
+        return csr_array((own, *places), answers.shape), csr_array((np.ones_like(own), *places), answers.shape)
+    sample = answers[:, :: -(-answers.shape[1] // _ROWS)]
+    seen = (sample >= 0).astype(np.float32)
+    return (sample - mean[:, None]) * seen / sd[:, None], seen
+
+
+def one_trait(answers: Codes, counts: Ints) -> Floats:
     """With no matrix of correlations, so that thousands of items cost little."""
     if len(answers) == 1:
         return np.array([0.7])
     mean, sd, strength = _coarseness(counts)
-    sample = answers[:, :: -(-answers.shape[1] // _ROWS)]
-    seen = (sample >= 0).astype(np.float32)
-    standard = (sample - mean[:, None].astype(np.float32)) * seen / sd[:, None].astype(np.float32)
-    own, answered = np.einsum("jv,jv->j", standard, standard), seen.sum(1)
+    standard, seen = _standard(answers, mean.astype(np.float32), sd.astype(np.float32))
+    own, answered = (standard * standard).sum(1), seen.sum(1)
 
     loadings = np.linspace(1, 0.5, len(answers), dtype=np.float32)
     for _ in range(6):  # the leading component, to get the signs

@@ -194,7 +194,7 @@ def _less_leverage(problem: Problem, marginal: Marginal, matrices: Floats) -> Fl
             continue
         sds = problem.structure.unpack(values.latent).scale[:, None] * marginal.traits[1]
         leverage = (group.slopes(values.items) @ sds / group.params(values.items)[:, 1:2]) ** 2
-        seen = problem.study.answers[group.rows] >= 0
+        seen = np.asarray(problem.study.answers[group.rows]) >= 0
         kept = (np.clip(2 - 2 * leverage, 1e-10, 1) * seen).sum(1) / np.maximum(seen.sum(1), 1)
         factors = kept[:, None] ** np.where(np.arange(labels.width) > labels.dimensions, 1, 0.5)
         matrices[group.rows] *= factors[:, :, None] * factors[:, None]

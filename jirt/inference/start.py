@@ -132,7 +132,8 @@ def _tally(problem: Problem, group: Group) -> Tally:
         codes, added = np.arange(group.categories), 0.25 if isinstance(group.family.support, Categories) else 1e-4
         counts = np.where(codes < problem.labels.categories[group.rows, None], counts + added, 1e-9)
         return Tally(counts, np.broadcast_to(1.0 * codes, counts.shape), constants)
-    values, bins = problem.study.measurements[group.measured :][: len(counts)], problem.study.answers[group.rows] + 1
+    values = problem.study.measurements[group.measured :][: len(counts)]
+    bins = np.asarray(problem.study.answers[group.rows]) + 1
     weights = problem.weights[problem.study.subject]
     sums = np.stack(
         [np.bincount(row, own * weights, SIZE_GROUPS + 1)[1:] for row, own in zip(bins, values, strict=True)]

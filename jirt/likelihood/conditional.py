@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ from jirt.data.blocks import Block
 from jirt.items.family import Terms
 from jirt.latent.path import Own
 from jirt.likelihood.occasions import Local, Within, chosen, lifted, posterior_root, visit_logliks
-from jirt.model.structure import Group, Structure, Values
+from jirt.model.structure import Group, Run, Structure, Values
 from jirt.numerics.arrays import AnyArray, Floats
 from jirt.numerics.batched import Matrices, Vectors, apply, inverse_root, solve, taylor
 from jirt.numerics.stepping import State
@@ -65,7 +66,27 @@ def _places(group: Group) -> Floats | None:
     return 1.0 * (loads[:, None] & (loads.cumsum(1)[:, None] == np.arange(1, most + 1)[:, None]))
 
 
+def _groups(structure: Structure, block: Block) -> tuple[Group, ...]:
+    """With their runs as rows of the block's answers, which in a sparse design are slots and not items."""
+    if block.items is None:
+        return structure.groups
+    spans = pairwise(accumulate(map(len, block.items), initial=0))
+    return tuple(g._replace(runs=tuple(Run(*next(spans), run.traits) for run in g.runs)) for g in structure.groups)
+
+
 def spread(structure: Structure, values: Values, block: Block) -> Spread:
+    groups = _groups(structure, block)
+    if block.items is None:
+        return _spread(groups, values, block)
+
+    def of_subject(own: Array, subject: Block) -> Spread:
+        alone = _spread(groups, Values(own, values.latent), jax.tree.map(lambda array: array[..., None], subject))
+        return jax.tree.map(lambda array: array[..., 0], alone)
+
+    return jax.vmap(of_subject, (1, -1), -1)(values.items[jnp.concatenate(block.items)], block)
+
+
+def _spread(groups: tuple[Group, ...], values: Values, block: Block) -> Spread:
     def each(array: Array) -> Array:
         return jnp.broadcast_to(array[..., None], (*array.shape, block.answers.shape[-1]))
 
@@ -77,8 +98,8 @@ def spread(structure: Structure, values: Values, block: Block) -> Spread:
         slopes, places = group.slopes(values.items), _places(group)
         return each(slopes if places is None else (places * slopes[:, None]).sum(2))
 
-    slopes = [own_slopes(group) for group in structure.groups]
-    return Spread(slopes, [terms(group) for group in structure.groups], each(values.latent))
+    slopes = [own_slopes(group) for group in groups]
+    return Spread(slopes, [terms(group) for group in groups], each(values.latent))
 
 
 def subjects_at(structure: Structure, latent: Array, block: Block, z: Vectors, states: State = None) -> Subjects:
@@ -100,7 +121,7 @@ def _occasion_sds(structure: Structure, latent: Array) -> Float[Array, "occasion
 
 def _answers(structure: Structure, params: Spread, block: Block, working: Traits) -> Iterator[tuple[Group, Array]]:
     """The log-probability of each of a group's answers."""
-    for group, slopes, terms in zip(structure.groups, params.slopes, params.terms, strict=True):
+    for group, slopes, terms in zip(_groups(structure, block), params.slopes, params.terms, strict=True):
         if (places := _places(group)) is None:
             eta = (slopes[:, :, None] * working[None]).sum(1)
         else:

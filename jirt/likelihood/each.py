@@ -58,7 +58,7 @@ def stepped(problem: Problem, values: Values, tolerance: float) -> Problem:
 
 def accurately(problem: Problem, values: Values, grid: Grid | None, is_fitted: bool = False) -> Stages:
     """On the `grid` where that is good enough. If the problem `is_fitted`, its programs are used again."""
-    if grid is None:
+    if grid is None or not problem.can_share_nodes:
         return _on_own_nodes(problem, values, None, 1 if is_fitted else math.inf)
     pair = [marginal(problem, values, replace(grid, staggered=side), passes=not is_fitted) for side in (False, True)]
     mean = replace(pair[0], held=jax.tree.map(lambda one, other: (one + other) / 2, pair[0].parts, pair[1].parts))

@@ -64,7 +64,7 @@ def first_rule(problem: Problem, values: Values) -> Rule:
     the coarsest of the subjects' own nodes.
     """
     structure, latent = problem.structure, problem.structure.unpack(values.latent)
-    if not problem.encoding.latent.is_constant or not (latent.factor.diagonal() > 0).all():
+    if not problem.can_share_nodes or not (latent.factor.diagonal() > 0).all():
         return coarsest(problem)
     reach = _REACH
     if len(latent.coefficients) > structure.dimensions:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import groupby
+from threading import Event
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jaxtyping import Array
 
 from jirt.numerics.compiled import program
 from jirt.numerics.devices import SUBJECTS, Place, at_home, by_subjects, is_away, mesh
+from jirt.numerics.hosts import rank, trees_from_each
 
 _CORES = os.process_cpu_count() or 1
 
@@ -32,16 +34,19 @@ def reduce_blocks[Total, Part](
 
     A block is too small for XLA to share between cores, so each core takes a run of blocks.
     """
-    work = list(zip(*by_block, strict=True))
+    work, is_over = list(zip(*by_block, strict=True)), Event()
 
     def run(share: list[tuple[Any, ...]]) -> tuple[Total, list[Part]]:
-        results = (jax.tree.map(np.asarray, function(*arguments)) for arguments in share)
+        results = (jax.tree.map(np.asarray, function(*arguments)) for arguments in share if not is_over.is_set())
         return _combined((total, [part]) for total, part in results)
 
     # Programs on several devices wait for each other, so they must start in one order.
     size = len(work) if is_away(work[0]) else -(-len(work) // _CORES)
     others = [_pool().submit(run, work[start : start + size]) for start in range(size, len(work), size)]
-    return _combined([run(work[:size]), *(other.result() for other in others)])
+    try:
+        return _combined([run(work[:size]), *(other.result() for other in others)])
+    finally:
+        is_over.set()  # after an error or an interrupt, the other cores stop too
 
 
 def _combined(results: Any) -> tuple[Any, list[Any]]:
@@ -56,7 +61,7 @@ def over_blocks[Total, Part](function: Callable[..., tuple[Total, Part]]) -> Cal
     """`reduce_blocks` for a pure `function(description, *shared, *own)`, whose own arguments and parts end in the
     subject axis. The result takes a place, the description, the shared arguments and a list for each of the others.
 
-    Away from home all blocks are queued at once, and their parts stay on the devices.
+    Away from home all blocks are queued at once, and their parts stay on the devices. Hosts take turns at the blocks.
     """
 
     def divided(described: tuple[Place, Any], shared: tuple[Any, ...], own: tuple[Any, ...]) -> tuple[Total, Part]:
@@ -76,6 +81,16 @@ def over_blocks[Total, Part](function: Callable[..., tuple[Total, Part]]) -> Cal
     whole, in_shards = program(function), program(divided)
 
     def run(place: Place, description: Any, shared: tuple[Any, ...], *by_block: Sequence[Any]) -> Any:
+        (host, hosts), count = rank(), len(by_block[0])
+        if hosts == 1:
+            return here(place, description, shared, *by_block)
+        # A host with no block of its own repeats the first, which shows it the shapes.
+        total, parts = here(place, description, shared, *(each[host::hosts] or each[:1] for each in by_block))
+        totals, shares = trees_from_each([total])[:count], trees_from_each(parts)
+        total = _combined((one, [None]) for (one,) in totals)[0]
+        return total, [shares[k % hosts][k // hosts] for k in range(count)]
+
+    def here(place: Place, description: Any, shared: tuple[Any, ...], *by_block: Sequence[Any]) -> Any:
         if place.is_home:
             return reduce_blocks(partial(whole, description, *shared), *by_block)
         shared, results = place.copied(shared), list[Any]()

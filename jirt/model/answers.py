@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from jirt.data.coding import MISSING, Levels, plain
+from jirt.data.coding import Levels, plain
 from jirt.data.correlations import mid_ranks
+from jirt.data.entries import MISSING, given
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, listing
 from jirt.items.family import Family
@@ -58,7 +59,7 @@ def check_categories(data: Data, item: int, family: Family, levels: Levels) -> N
 
 def _is_like_an_id(data: Data, item: int) -> bool:
     """If no value repeats, or each fills one run of rows."""
-    codes = data.codes[item][data.codes[item] != MISSING]
+    codes = given(data.codes, item)[1]
     runs = 1 + np.count_nonzero(np.diff(codes))
     return data.items[item] not in data.declared and runs == len(data.levels[item])
 
@@ -68,13 +69,13 @@ def check_numbers(data: Data, item: int, family: Family) -> None:
     assert not isinstance(support, Categories)
     levels, seen = data.levels[item], data.item_counts(item) > 0
     for place in np.flatnonzero(seen & ~support.holds(data.level_values(item))).tolist():
-        given = tuple(level for level, is_seen in zip(levels, seen, strict=True) if is_seen)
+        chosen = tuple(level for level, is_seen in zip(levels, seen, strict=True) if is_seen)
         is_logged = str(support) == "numbers above 0" and type(family).__name__ == "Continuous"
         censoring = " If it is below a limit of measurement, pass that as lower=." * is_logged
         raise DataError(
             f'Item "{data.items[item]}" has the value {levels[place]} in {data.rows_with(item, place)}, but its '
             f"family, {family.describe(0)}, takes {support}. Correct it, pass it in missing=, or give the item "
-            f"{_suited(given, support)}.{censoring}"
+            f"{_suited(chosen, support)}.{censoring}"
         )
 
 
@@ -95,12 +96,12 @@ def measured(data: Data, item: int | None, family: Family) -> tuple[Ints, Floats
 def scale(data: Data, item: int, family: Family) -> tuple[float, float]:
     """A measurement's centre and unit. The unit is 0 if its answers are all alike, as when all are censored."""
     check_numbers(data, item, family)
-    codes = data.codes[item]
-    return family.scale(data.level_values(item)[codes[codes != MISSING]]) if _answers(data, item) else (0.0, 1.0)
+    codes = given(data.codes, item)[1]
+    return family.scale(data.level_values(item)[codes]) if len(codes) else (0.0, 1.0)
 
 
 def _answers(data: Data, item: int) -> int:
-    return int(np.count_nonzero(data.codes[item] != MISSING))
+    return int(data.item_counts(item).sum())
 
 
 def _first(data: Data, item: int) -> str:

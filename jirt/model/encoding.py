@@ -1,6 +1,6 @@
 """How a table becomes numbers. It is learnt once, so that scoring and simulation agree with the fit."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.blocks import Study
-from jirt.data.coding import MISSING, UNSEEN, Levels, code_type, recode, refuse_unknown
+from jirt.data.coding import UNSEEN, Levels, recode, refuse_unknown
 from jirt.data.covariates import Design, Facts, factor_levels, learn_design, spelt, visit_covariates
+from jirt.data.entries import Entries, given, is_sparse, of_items
 from jirt.data.names import row_name
 from jirt.data.schedule import Schedule, schedule
 from jirt.data.table import Data
@@ -25,7 +26,7 @@ from jirt.model.kept_items import Kept, item_families, kept_items
 from jirt.model.loadings import loaded_traits, specific_traits
 from jirt.model.model import Model
 from jirt.model.structure import Group, Run, Structure
-from jirt.numerics.arrays import Floats
+from jirt.numerics.arrays import Floats, Ints
 
 
 class Learnt(NamedTuple):
@@ -61,22 +62,12 @@ class Encoding:
                 "The trait changes with time, but the data have no time column. Pass id= and time= to jirt.read "
                 "or, for one sitting, use jirt.Static()."
             )
-        answers, measurements = data.codes, []
-        if (data.items, data.levels) != (self.items, self.levels) or () in self.levels:
-            answers = np.full((len(self.items), len(data.subject)), MISSING, code_type(max(map(len, self.levels))))
-            place = {item: j for j, item in enumerate(data.items)}
-            for row, item, family, levels in zip(answers, self.items, self.families, self.levels, strict=True):
-                j = place.get(item)
-                if j is not None and not isinstance(family.support, Categories):
-                    check_numbers(data, j, family)
-                if not levels:
-                    row[:], values = measured(data, j, family)
-                    measurements.append(values)
-                elif j is not None and data.levels[j] == levels:
-                    row[:] = data.codes[j]
-                elif j is not None:
-                    refuse_unknown(item, data.codes[j], data.levels[j], levels, partial(data.row_of, j), UNSEEN)
-                    row[:] = recode(data.codes[j], data.levels[j], levels)
+        answers, measurements = data.codes, list[Floats]()
+        cells = len(self.items) * len(data.subject)
+        as_entries = is_sparse(cells, 0) and is_sparse(cells, data.n_answers)
+        is_same = (data.items, data.levels) == (self.items, self.levels) and as_entries == isinstance(answers, Entries)
+        if not is_same or () in self.levels:
+            answers = of_items(self._answers(data, measurements), self.levels, len(data.subject), as_entries)
         ones = np.ones((1, data.n_subjects))
         matrices = {formula: design.matrix(data) for formula, design in self.learnt.designs.items()}
         design = np.concatenate([part for one in self.latent.parameters for part in (ones, matrices[one.formula])])
@@ -84,6 +75,27 @@ class Encoding:
         covariates = visit_covariates(self.structure.path.covariates, data)
         self._check_values(data)
         return Study(answers, numbers, data.subject, data.times, covariates, design, data.weights, self._events(data))
+
+    def _answers(self, data: Data, measurements: list[Floats]) -> Iterator[tuple[Ints, Ints]]:
+        """Each item's answered visits and its codes there. A measurement's values are added to the list."""
+        place = {item: j for j, item in enumerate(data.items)}
+        for item, family, levels in zip(self.items, self.families, self.levels, strict=True):
+            j = place.get(item)
+            if j is not None and not isinstance(family.support, Categories):
+                check_numbers(data, j, family)
+            if not levels:
+                groups, values = measured(data, j, family)
+                measurements.append(values)
+                yield given(groups[None], 0)
+            elif j is None:
+                yield np.zeros(0, int), np.zeros(0, np.int8)
+            elif data.levels[j] == levels:
+                yield given(data.codes, j)
+            else:
+                if set(data.levels[j]) - set(levels):
+                    refuse_unknown(item, data.codes[j], data.levels[j], levels, partial(data.row_of, j), UNSEEN)
+                visits, codes = given(data.codes, j)
+                yield visits, recode(codes, data.levels[j], levels)
 
     def _check_values(self, data: Data) -> None:
         for name in (name for trajectory in self.latent.trajectories for name in trajectory.needs.positive):

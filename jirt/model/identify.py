@@ -10,6 +10,7 @@ from itertools import zip_longest
 import numpy as np
 
 from jirt.data.blocks import Study
+from jirt.data.entries import by_visit
 from jirt.errors import ModelError, counted, listing
 from jirt.model.labels import Labels
 from jirt.model.pattern import generic_slopes
@@ -144,7 +145,7 @@ def refuse_too_few_items(labels: Labels, estimated: Bools, study: Study) -> None
 def refuse_hidden_occasions(labels: Labels, estimated: Bools, study: Study) -> None:
     for slot, trait in zip(labels.occasions, labels.structure.occasions, strict=True):
         items = np.flatnonzero(labels.loads[:, trait])
-        visits = np.bincount(study.subject, study.answers[items].max(0) >= 0).max()
+        visits = np.bincount(study.subject, by_visit(study.answers[items]) > 0).max()
         has_own_noise = (
             labels.categories[items[0]] or labels.item_rows(estimated & labels.of_role("shape"))[items[0]].any()
         )
@@ -190,7 +191,7 @@ def _gram(
         own = course.traits[traits]
         columns = np.concatenate([columns, weights[traits, None] * np.ones_like(own), weights[traits, None] * own])
         answers = study.answers if len(weights) == 1 else study.answers[labels.loads[:, traits].any(1)]
-        columns = np.where(np.isfinite(columns).all(0) & (answers.max(0) >= 0), columns, 0)
+        columns = np.where(np.isfinite(columns).all(0) & (by_visit(answers) > 0), columns, 0)
         places = np.concatenate([moving, traits - labels.tail, traits - labels.dimensions])
         gram[places[:, None], places] += columns @ columns.T
     return gram

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jirt.data.coding import Levels, tally
+from jirt.data.coding import Levels
+from jirt.data.entries import tally
 from jirt.data.names import assigned, spelling
 from jirt.data.table import Data
 from jirt.errors import DataError, ModelError, counted, listing

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jirt.data.blocks import Layout, Study, distinct, lay_out
-from jirt.data.coding import tally
+from jirt.data.blocks import Layout, Sizes, Study, lay_out
+from jirt.data.entries import Entries, by_visit, tally
+from jirt.data.patterns import distinct, patterns
+from jirt.data.slots import Shelf
 from jirt.data.table import Data, require_data
 from jirt.errors import ModelError, listing
 from jirt.model.answers import SIZE_GROUPS
@@ -30,6 +32,7 @@ from jirt.numerics.devices import Place, everywhere, home, requested
 # Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
 _CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
 _GPU_CELLS = 1 << 22
+_MANY_SUBJECTS, _FIRST_ROWS = 20_000, 4000  # for patterns to be worth finding; rows that show if there are any
 _WORTH_A_GPU = 3e7  # answers times nodes in a pass, from which a fit repays the longer compilation
 
 
@@ -73,7 +76,7 @@ class Problem:
 
     @cached_property
     def _answers_by_visit(self) -> Ints:
-        return (self.study.answers >= 0).sum(0, dtype=np.int32)
+        return by_visit(self.study.answers)
 
     @cached_property
     def is_complete(self) -> bool:
@@ -86,7 +89,7 @@ class Problem:
         if self.structure.dimensions == 1:
             seen = self._answers_by_visit[None] > 0
         else:
-            seen = np.array([self.study.answers[items].max(0) >= 0 for items in self.labels.loads.T])
+            seen = np.array([by_visit(self.study.answers[items]) > 0 for items in self.labels.loads.T])
         return seen | ~seen.any(1, keepdims=True)
 
     @cached_property
@@ -97,45 +100,67 @@ class Problem:
     def answers_by_subject(self) -> AnyArray:
         return np.bincount(self.study.subject, self._answers_by_visit)
 
+    @property
+    def can_share_nodes(self) -> bool:
+        """A grid costs by the items and not by the answers, so it does not suit a sparse design."""
+        return self.encoding.latent.is_constant and not isinstance(self.study.answers, Entries)
+
     @cached_property
     def place(self) -> Place:
         """An ODE's steps and a network's minibatches are many small kernels in a row, which suit a CPU."""
-        structure, is_constant = self.structure, self.encoding.latent.is_constant
-        nodes = 10.0 ** (structure.dimensions - 1) / 4 if is_constant else 3.0 ** len(structure.random)
+        structure = self.structure
+        nodes = 10.0 ** (structure.dimensions - 1) / 4 if self.can_share_nodes else 3.0 ** len(structure.random)
         is_serial = bool(structure.path.compartments or structure.path.networks)
         is_large = self.study.answers.size * min(nodes, 128) > _WORTH_A_GPU
         return self.requested or (everywhere() if is_large and not is_serial else home())
 
-    def _laid_out(self, study: Study, cells: int, subjects: int = 8, order: Ints | None = None) -> Layout:
-        return lay_out(study, self.place, cells * len(self.place.ids), subjects * len(self.place.ids), order)
-
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
         if grid is None:
-            grid = next(iter(self._layouts), self.encoding.latent.is_constant)
+            grid = next(iter(self._layouts), self.can_share_nodes)
         if grid not in self._layouts:
-            sizes = (_GRID_CELLS, _GRID_SUBJECTS) if self.structure.dimensions == 1 else (0, _GRID_SUBJECTS // 2)
-            cells, subjects = sizes if grid else (_CELLS, 8)
-            if self.place.platform != "cpu":
-                cells, subjects = (0, 8 * subjects) if grid and not cells else (_GPU_CELLS, subjects)
-            order = None
+            sizes, order = self._sizes(grid), None
             if nets := self.structure.path.networks:  # blocks are the minibatches and the held-out subjects
                 order = np.random.default_rng(nets[0].seed).permutation(self.study.design.shape[1])
-                cells, subjects = 0, int(np.clip(len(order) // 10, 8, 48))
-            self._layouts[grid] = self._laid_out(self.study, cells, subjects, order)
+                sizes = Sizes(0, int(np.clip(len(order) // 10, 8, 48)))
+            self._layouts[grid] = lay_out(self.study, self.place, sizes, order, () if grid else self.shelves)
         return self._layouts[grid]
+
+    def _sizes(self, grid: bool) -> Sizes:
+        on_cpu = self.place.platform == "cpu"
+        if grid and self.structure.dimensions > 1:
+            return Sizes(0, _GRID_SUBJECTS // 2 if on_cpu else 4 * _GRID_SUBJECTS)
+        return Sizes(_GPU_CELLS if not on_cpu else _GRID_CELLS if grid else _CELLS, _GRID_SUBJECTS if grid else 8)
+
+    @property
+    def shelves(self) -> list[Shelf]:
+        return [Shelf(*run[:2], not group.categories) for group in self.structure.groups for run in group.runs]
 
     def in_blocks_of(self, subjects: int) -> "Problem":
         """The same, with no more than about so many subjects in a block for their own nodes."""
         if max(block.times.shape[1] for block in self.layout(grid=False).blocks) <= subjects * len(self.place.ids):
             return self
-        return replace(self, _layouts={False: self._laid_out(self.study, 0, max(subjects, 8))})
+        layout = lay_out(self.study, self.place, Sizes(0, max(subjects, 8)), None, self.shelves)
+        return replace(self, _layouts={False: layout})
 
     @cached_property
     def patterns(self) -> tuple[Layout, Floats]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
-        study, counts = distinct(self.study)
-        return self._laid_out(study, _GRID_CELLS if self.place.platform == "cpu" else _GPU_CELLS), counts
+        study, _, counts = distinct(self.study)
+        return lay_out(study, self.place, Sizes(self._sizes(grid=True).cells or _GRID_CELLS)), counts
+
+    def collapsed(self) -> "Problem":
+        """With one subject, counted, for each pattern of answers, if that at least halves the work."""
+        study, subjects = self.study, len(self.weights)
+        is_plain = self.can_share_nodes and len(study.subject) == subjects and not self.data.is_sampled
+        if not is_plain or subjects < _MANY_SUBJECTS or patterns(study, slice(_FIRST_ROWS)).max() > 0.98 * _FIRST_ROWS:
+            return self
+        _, firsts, counts = distinct(study)
+        if 2 * len(counts) > subjects:
+            return self
+        data = self.data.of_subjects(np.bincount(firsts, minlength=subjects) > 0)
+        own = self.with_data(replace(data, weights=counts[np.argsort(firsts)]))
+        return replace(own, middle=self.mean_design, requested=self.requested)
 
     def follow(self, linear: Floats, weights: Floats, tolerance: float = ACCURATE) -> Course:
         return follow(self.structure, self.study, self.layout(), linear, weights, tolerance)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.checks.nesting import Nesting, nesting
+from jirt.data.entries import given
 from jirt.errors import DataError, ModelError, listing, true_or_false
 from jirt.inference.estimate import estimate
 from jirt.items.support import Reals
@@ -38,9 +39,9 @@ def compare(*results: Fit | Posterior | Mapping[str, Any], nested: bool = False,
         every |= more
     kinds = {type(one) for one in every.values()}
     if len(every) < 2 or kinds not in ({Fit}, {Posterior}):
-        given = listing(type(one).__name__ for one in every.values()) or "nothing"
+        found = listing(type(one).__name__ for one in every.values()) or "nothing"
         raise ModelError(
-            f"compare takes two or more fits, or two or more posteriors, as in compare(a, b); not {given}."
+            f"compare takes two or more fits, or two or more posteriors, as in compare(a, b); not {found}."
         )
     _refuse_other_data(every)
     table = _by_likelihood(every, nested) if kinds == {Fit} else _by_leaving_out(every)
@@ -79,19 +80,20 @@ def _measures(problem: Problem) -> dict[str, Any]:
 def _patterns(problem: Problem) -> "pd.Series[float]":
     """How often each visit's answers occur, by a hash that ignores the order of rows and items, ids and times."""
     data, marks, kept = problem.data, np.zeros(len(problem.data.subject), np.uint64), set(problem.labels.items)
-    for item, levels, codes in zip(data.items, data.levels, data.codes, strict=True):
+    for j, (item, levels) in enumerate(zip(data.items, data.levels, strict=True)):
         if item in kept:
             texts = [f"{item}={level if isinstance(level, str) else float(level)}" for level in levels]
-            marks += np.append(pd.util.hash_array(np.array(texts, object)), np.uint64(0))[codes]
+            visits, codes = given(data.codes, j)
+            marks[visits] += pd.util.hash_array(np.array(texts, object))[codes]
     return pd.Series(problem.weights[data.subject]).groupby(marks).sum().drop(0, errors="ignore")
 
 
-def _by_likelihood(given: Mapping[str, Fit], nested: bool) -> pd.DataFrame:
-    fits, rows = {name: _accurate(fit) for name, fit in given.items()}, {}
+def _by_likelihood(results: Mapping[str, Fit], nested: bool) -> pd.DataFrame:
+    fits, rows = {name: _accurate(fit) for name, fit in results.items()}, {}
     by_size = sorted(fits, key=lambda name: (-fits[name].n_parameters, -fits[name].loglik))
     subjects = min(fit.n_subjects for fit in fits.values())
     for name, fit in fits.items():
-        notes = [f"refitted, from {given[name].loglik:.2f}"] * (fit is not given[name])
+        notes = [f"refitted, from {results[name].loglik:.2f}"] * (fit is not results[name])
         notes += ["not converged"] * (not fit.converged)
         bic = fit.bic + fit.n_parameters * np.log(subjects / fit.n_subjects)
         row: dict[str, Any] = {"parameters": fit.n_parameters, "loglik": fit.loglik, "aic": fit.aic, "bic": bic}

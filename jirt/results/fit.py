@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Literal
@@ -13,11 +14,12 @@ import pandas as pd
 from jirt.analysis.curves import Beliefs, as_draws
 from jirt.errors import ConvergenceWarning, counted, listing, one_of
 from jirt.inference.estimate import Estimate
+from jirt.inference.objective import Evaluation
 from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, uncertainty
 from jirt.items.family import Form
 from jirt.likelihood.rules import Rule
 from jirt.model.labels import Labels
-from jirt.model.problem import pinned_values
+from jirt.model.problem import Problem, pinned_values
 from jirt.numerics.arrays import AnyArray, Bools, Floats
 from jirt.present import words
 from jirt.present.page import Page
@@ -35,9 +37,11 @@ _FOR_BANDS = 1000  # draws from the estimates' normal approximation
 class Fit(Reported):
     """Made by `jirt.fit`. Standard errors are computed when first needed."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: Estimate, whole: Problem | None = None) -> None:
+        """The `whole` study is given if the estimate is from its distinct patterns."""
         objective = estimate.point.objective
-        super().__init__(objective.problem, objective.space, objective.prior)
+        problem = objective.problem if whole is None else replace(whole, rotation=objective.problem.rotation)
+        super().__init__(problem, objective.space, objective.prior)
         self._estimate, self._is_map = estimate, objective.prior is not None
         self.loglik: float = estimate.final.marginal.loglik
         self.logprior: float = estimate.point.logprior
@@ -235,6 +239,13 @@ class Fit(Reported):
             _covariances={se: recorded_covariance(self._labels, kept["slots"], own) for se, own in covariances},
             _for_bands=self._values + self._by_slot(kept, kept["errors"]),
         )
+
+
+def params_at(point: Evaluation) -> pd.Series[float]:
+    """The estimated ones, by label."""
+    space = point.objective.space
+    slots = space.labels.shown[space.estimated[space.labels.shown]]
+    return pd.Series(space.reported(point.x)[0][slots], [space.labels.names[slot] for slot in slots], name="estimate")
 
 
 @np.errstate(all="ignore")

@@ -15,6 +15,7 @@ import pandas as pd
 from jirt.analysis.plausible import plausible_subjects
 from jirt.analysis.scores import Frozen, History, Method, beside, effect_table, trait_table, with_history, with_new_data
 from jirt.analysis.sum_scores import sum_score_table
+from jirt.data.entries import Entries
 from jirt.errors import ConvergenceWarning, ModelError, one_of, whole_number
 from jirt.likelihood.each import Moments, accurately, at_modes, stepped
 from jirt.likelihood.rules import Grid, Rule
@@ -69,7 +70,9 @@ class Scorer(Result):
         problem = self._to_score(data)
         # The table has a say too, or subjects who are scored one by one would all get the same errors.
         keys = pd.util.hash_pandas_object(problem.data.visit_keys().assign(_=0), index=not problem.data.id)
-        marks = (zlib.crc32(np.ascontiguousarray(part).data) for part in (keys, problem.study.answers))
+        answers = problem.study.answers
+        answers = answers.values if isinstance(answers, Entries) else answers
+        marks = (zlib.crc32(np.ascontiguousarray(part).data) for part in (keys, answers))
         random = np.random.default_rng([whole_number("seed", seed, 0), *marks])
         points = self._some_values(whole_number("draws", draws, 1), random)
         drawn = [one.traits for one in plausible_subjects(self._stepped(problem), points, random)]

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jirt.errors import ModelError
 from jirt.inference.estimate import Estimate
+from jirt.inference.journal import Store
 from jirt.inference.objective import Progress
 from jirt.likelihood.marginal import marginal, shared_nodes
 from jirt.likelihood.mesh import allowed_error, can_refine, meshed, step_error
@@ -17,6 +18,7 @@ from jirt.numerics.arrays import Floats
 from jirt.numerics.threads import one_blas_thread
 from jirt.sampling.chains import ROUND, Chain, Stretch, Trace, advance, evaluate, stretch_length
 from jirt.sampling.density import Shape, Target, error_shapes
+from jirt.sampling.record import Record, Step
 from jirt.sampling.setup import LARGEST_GRID, Setup
 
 # Of the log density across draws. It moves no posterior mean by more than this share of its SD.
@@ -52,15 +54,15 @@ class Sample:
 
 
 @one_blas_thread()
-def run_chains(mode: Estimate, plan: Plan, progress: Progress) -> Sample:
+def run_chains(mode: Estimate, plan: Plan, progress: Progress, store: Store | None = None) -> Sample:
     if mode.point.objective.prior is None:
         raise ModelError(
             "Every parameter is fixed, so there is nothing to sample. jirt.fit(...).scores() scores subjects."
         )
     setup = Setup(mode)
-    grid = setup.first_grid()
+    grid, record = setup.first_grid(), Record(store)
     while True:
-        outcome = _Run(setup, plan, grid, progress).finished(mode)
+        outcome = _Run(setup, plan, grid, progress, record).finished(mode)
         if isinstance(outcome, Sample):
             if (finer := _with_finer_steps(outcome)) is None:
                 return outcome
@@ -89,10 +91,10 @@ def _with_finer_steps(sample: Sample) -> Estimate | None:
 
 
 class _Run:
-    def __init__(self, setup: Setup, plan: Plan, grid: Grid | None, progress: Progress) -> None:
+    def __init__(self, setup: Setup, plan: Plan, grid: Grid | None, progress: Progress, record: Record) -> None:
         self._shape, self._plan, self._grid, self._progress = setup.shape, plan, grid, progress
         self._metric, self._target = setup.metric, setup.target(setup.metric, grid)
-        self._problem = setup.problem
+        self._problem, self._record = setup.problem, record
         self._size, self._done = len(setup.shape.free), 0
         self._dimension = self._size + (0 if grid else sum(map(math.prod, error_shapes(setup.shape, self._target))))
         self._stretch = stretch_length(self._dimension, setup.problem.study.answers.size)
@@ -147,12 +149,11 @@ class _Run:
             stretch = Stretch(
                 np.int64(self._done), np.int64(count), np.float64(acceptance), np.bool_(start % ROUND == 0)
             )
-            self._chains, trace = advance(self._shape, self._target, stretch, self._chains)
-            trace = Trace(*(part[:, :count] for part in trace))
+            kept = slice(0) if errors is None else slice(-start % thinning, None, thinning)
+            self._chains, trace, effects = self._record.next(self._chains, partial(self._stretched, stretch, kept))
+            parts.append(trace)
             if errors is not None:
-                errors.append(trace.position[:, -start % thinning :: thinning, self._size :].astype(np.float32))
-            gradient = trace.gradient if acceptance else np.empty((self._plan.chains, count, 0))
-            parts.append(trace._replace(position=trace.position[..., : self._size].copy(), gradient=gradient))
+                errors.append(effects)
             if (start + count) % ROUND == 0 or start + count == length:
                 steps += [np.log(self._chains.step).mean()] * (start % ROUND + count)
             self._done += count
@@ -160,6 +161,13 @@ class _Run:
         if acceptance:
             self._chains = self._chains._replace(step=np.full_like(self._chains.step, np.exp(np.mean(steps))))
         return Trace(*map(np.hstack, zip(*parts, strict=True)))
+
+    def _stretched(self, stretch: Stretch, kept: slice) -> Step:
+        chains, trace = advance(self._shape, self._target, stretch, self._chains)
+        trace = Trace(*(part[:, : stretch.length] for part in trace))
+        gradient = trace.gradient if stretch.acceptance else np.empty((*trace.lp.shape, 0))
+        own = trace._replace(position=trace.position[..., : self._size].copy(), gradient=gradient)
+        return Step(chains, own, trace.position[:, kept, self._size :].astype(np.float32))
 
     def _learn(self, plain: Floats, gradients: Floats) -> None:
         # Always so many rows, since the estimator is compiled for its shapes.

@@ -1,5 +1,6 @@
 """Plain values and arrays in one versioned ZIP file. Its checksums show any damage."""
 
+import io
 import json
 import math
 import os
@@ -41,18 +42,28 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write(path: Path, contents: Mapping[str, Any]) -> None:
-    arrays: list[np.ndarray] = []
-    text = json.dumps({"format": FORMAT, **_encoded(contents, arrays)}, allow_nan=False)
     try:
-        with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr(_CONTENTS, text)
-            for k, array in enumerate(arrays):
-                is_noise = array.dtype.kind == "f" and np.count_nonzero(array) > 0.9 * array.size
-                name = zipfile.ZipInfo(f"{k}.npy") if is_noise else f"{k}.npy"  # the first is left uncompressed
-                with archive.open(name, "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+        with replacing(path) as file:
+            _write(file, contents)
     except OSError as error:
         raise FileError(f'Cannot write "{path}": {error.strerror}. Choose a folder that you can write to.') from error
+
+
+def packed(contents: Mapping[str, Any]) -> bytes:
+    _write(file := io.BytesIO(), contents)
+    return file.getvalue()
+
+
+def _write(file: BinaryIO, contents: Mapping[str, Any]) -> None:
+    arrays: list[np.ndarray] = []
+    text = json.dumps({"format": FORMAT, **_encoded(contents, arrays)}, allow_nan=False)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(_CONTENTS, text)
+        for k, array in enumerate(arrays):
+            is_noise = array.dtype.kind == "f" and np.count_nonzero(array) > 0.9 * array.size
+            name = zipfile.ZipInfo(f"{k}.npy") if is_noise else f"{k}.npy"  # the first is left uncompressed
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -60,6 +71,14 @@ def read(path: Path) -> dict[str, Any]:
         file = path.open("rb")
     except OSError as error:
         raise FileError(f'Cannot open "{path}": {error.strerror}. Check the path.') from error
+    return _read(file, path)
+
+
+def unpacked(raw: bytes, origin: Path) -> dict[str, Any]:
+    return _read(io.BytesIO(raw), origin)
+
+
+def _read(file: BinaryIO, path: Path) -> dict[str, Any]:
     with file, as_damage(path), zipfile.ZipFile(file) as archive:
         contents = json.loads(archive.read(_CONTENTS))
         if contents["format"] > FORMAT:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jirt.data.coding import Level
 from jirt.data.doses import Doses, Dosing
+from jirt.data.entries import Entries
 from jirt.data.recipe import Recipe
 from jirt.data.table import Data
 
@@ -45,7 +46,7 @@ def data_record(
     if not with_rows:
         return record
     rows: dict[str, Any] = {
-        "codes": data.codes,
+        "codes": vars(data.codes) if isinstance(data.codes, Entries) else data.codes,
         "subject": data.subject,
         "weights": data.weights,
         "visits": _frame_record(data.visits),
@@ -66,6 +67,7 @@ def recorded_data(record: Mapping[str, Any]) -> Data:
         own = {name: rows[name] for name in ("codes", "subject", "weights", "unusable")}
         own |= {name: rows[name] and _frame(rows[name]) for name in ("visits", *_TRUTHS)}
         own |= {"declared": frozenset(rows["declared"]), "notes": tuple(rows["notes"])}
+        own["codes"] = Entries(**rows["codes"]) if isinstance(rows["codes"], dict) else rows["codes"]
         own["dosing"] = Dosing(**rows["doses"]) if isinstance(rows["doses"], dict) else rows["doses"]
     own |= {name: tuple(record[name]) for name in ("items", "id", "missing", "reverse")}
     return Data(
