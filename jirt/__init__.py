@@ -5,6 +5,7 @@ from jirt.data import datasets
 from jirt.data.doses import Doses
 from jirt.data.read import read
 from jirt.data.table import Data
+from jirt.embedding.objective import objective
 from jirt.errors import ConvergenceWarning, DataError, FileError, Interrupted, JirtError, ModelError
 from jirt.items.asymptotes import FourPL, ThreePL
 from jirt.items.bounded_integer import BoundedInteger
@@ -34,6 +35,7 @@ from jirt.results.loading import load
 from jirt.results.posterior import Posterior
 from jirt.verbs import fit, loglik, logprior, sample, sample_prior
 from jirt.version import __version__
+lazy from jirt.embedding.head import ItemHead
 
 __all__ = [
     "ODE",
@@ -57,6 +59,7 @@ __all__ = [
     "Graded",
     "Integers",
     "Interrupted",
+    "ItemHead",
     "ItemParameter",
     "JirtError",
     "Linear",
@@ -88,6 +91,7 @@ __all__ = [
     "load",
     "loglik",
     "logprior",
+    "objective",
     "read",
     "read_parts",
     "sample",

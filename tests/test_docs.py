@@ -11,6 +11,11 @@ from matplotlib import pyplot
 from benchmarks import workloads
 
 ROOT = Path(__file__).parents[1]
+SHOWN = {
+    "binary_models.py": "jirt posterior: converged",
+    "encoder.py": r"readings alone: 0\.9[5-9]",
+    "leaderboard.py": r"(?s)converged: True.*chosen questions: 0\.9[6-9]",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +28,7 @@ def in_a_spare_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
 def test_the_examples_run(example, capsys):
     runpy.run_path(str(ROOT / "examples" / example))
-    title = "jirt posterior" if example == "binary_models.py" else "jirt fit"
-    assert re.search(rf"{title}( \(MAP\))?: converged", capsys.readouterr().out)
+    assert re.search(SHOWN.get(example, r"jirt fit( \(MAP\))?: converged"), capsys.readouterr().out)
 
 
 PAGES = [

@@ -74,7 +74,7 @@ def test_the_seed_decides_the_draws(fifty, monkeypatch):
         return jirt.sample(fifty.model, fifty.data, **options).draws()
 
     pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)
-    monkeypatch.setattr("jirt.likelihood.reduce._CORES", 1)
+    monkeypatch.setattr("jirt.likelihood.reduce.CORES", 1)
     pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)
     monkeypatch.setattr("jirt.sampling.run.stretch_length", lambda *_: 20)
     pd.testing.assert_frame_equal(draws(), fifty.draws(), check_exact=True)

@@ -9,16 +9,14 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import pandas as pd
-from platformdirs import user_cache_path
 
 import jirt
 from jirt.cli import models, reading
+from jirt.cli.machine import description, keep_compiled_programs
 from jirt.cli.models import FAMILIES, value
 from jirt.cli.options import parser
 from jirt.data.names import as_list, row_numbers
@@ -51,12 +49,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f'jirt: Cannot write to "{options.out}": {error.strerror}. Give --out a folder that you can write to.',
             file=sys.stderr,
         )
+    except jirt.Interrupted as stop:
+        print(f"jirt: Stopped at a log-likelihood of {stop.loglik:.2f}, with these values.", file=sys.stderr)
+        sys.stdout.write(csv_text(stop.params.rename_axis("parameter").reset_index()).replace(os.linesep, "\n"))
+        return 130
     except KeyboardInterrupt:
         return 130
     return 2
 
 
 def _run(options: argparse.Namespace) -> int:
+    if options.command == "info":
+        keep_compiled_programs()
+        print(description())
+        return 0
     outputs = _OUTPUTS[options.command]
     has_report = options.command != "score" and not options.no_report
     if options.out:
@@ -64,7 +70,7 @@ def _run(options: argparse.Namespace) -> int:
         for source in (options.file, getattr(options, "calibration", None), getattr(options, "fit", None)):
             if source and source.resolve() in targets:
                 raise JirtError(f'The results would overwrite "{source}". Give --out another folder.')
-    _keep_compiled_programs()
+    keep_compiled_programs()
     return _score(options) if options.command == "score" else _estimate(options, outputs)
 
 
@@ -91,13 +97,15 @@ def _estimate(options: argparse.Namespace, outputs: list[str]) -> int:
 
 def _fit(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: Any) -> _Outcome:
     method = jirt.Quadrature(options.method) if isinstance(options.method, int) else options.method
-    fit = jirt.fit(model, data, method=method, init=init)
+    fit = jirt.fit(model, data, method=method, init=init, checkpoint=options.checkpoint)
     print(fit.describe(options.se))
     return fit, lambda: [fit.summary(options.se).reset_index(), _named(fit.scores(), data)]
 
 
 def _sample(options: argparse.Namespace, model: jirt.Model, data: jirt.Data, init: Any) -> _Outcome:
-    settings = {name: getattr(options, name) for name in ("chains", "warmup", "draws", "seed", "target_accept")}
+    settings = {
+        name: getattr(options, name) for name in ("chains", "warmup", "draws", "seed", "target_accept", "checkpoint")
+    }
     posterior = jirt.sample(model, data, init=init, **settings)
     print(posterior)
     return posterior, lambda: [
@@ -139,18 +147,6 @@ def _score(options: argparse.Namespace) -> int:
     else:
         sys.stdout.write(csv_text(table).replace(os.linesep, "\n"))
     return 0
-
-
-def _keep_compiled_programs() -> None:
-    """Whoever can write to the cache can run code as its user, so the folder is private or else not used."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with suppress(OSError):
-            folder = user_cache_path("jirt")
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = folder.stat()
-            if not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o077):
-                jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _in_shell_terms(message: str) -> str:

@@ -55,6 +55,7 @@ def parser() -> argparse.ArgumentParser:
     add("--plausible", type=int, default=0, metavar="N", help="add so many plausible values")
     add("--seed", type=int, default=0, metavar="N", help="of the plausible values")
     _columns(command, "only where they differ from those that the fit was read with")
+    _parser(commands, "info", "print the versions, the devices and the cache folder")
     return whole
 
 
@@ -64,6 +65,7 @@ def _command(commands: Any, name: str, purpose: str) -> Any:
     command.add_argument("file", type=Path, metavar="FILE", help="text, Excel, Parquet, SPSS, Stata or SAS")
     command.add_argument("--out", type=Path, metavar="DIR", help="save the result here, with CSV tables and a report")
     command.add_argument("--no-report", action="store_true", help="leave out report.html, which takes some seconds")
+    command.add_argument("--checkpoint", type=Path, metavar="DIR", help="keep progress here, and go on from it")
     command.add_argument("--save-data", action="store_true", help="keep the subjects' rows in the saved result")
 
     add = _columns(command)

@@ -102,7 +102,11 @@ def _from_sparse(source: Any) -> Opened:
     note = "Entries that the sparse array does not store were taken as not answered. If they are 0, pass toarray()."
     kind, names = np.result_type(entries.dtype, np.float32), array_names(source.shape[1])
     if is_sparse(source.shape[0] * source.shape[1], entries.nnz):
-        table = pd.DataFrame.sparse.from_spmatrix(columns.astype(kind), columns=names)  # type: ignore[attr-defined]
+        stored = pd.DataFrame.sparse.from_spmatrix(columns.astype(kind))  # type: ignore[attr-defined]
+        arrays = [column.array for _, column in stored.items()]
+        for array in arrays:
+            array.fill_value = np.nan  # pandas takes the gaps for zeros
+        table = pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
     else:
         values = np.full(source.shape[::-1], np.nan, kind)
         values[entries.col, entries.row] = entries.data

@@ -14,6 +14,8 @@ from jirt.model.space import Jacobian
 from jirt.numerics.arrays import Bools, Floats
 from jirt.numerics.intervals import position, within
 
+MOST_PARAMETERS, MOST_SUBJECTS = 15_000, 3000  # the information needs a dense matrix in one or the other
+
 
 class Covariance(NamedTuple):
     """By slot: block diagonal over items, plus factor factor'. It is never formed whole unless asked for."""
@@ -111,10 +113,18 @@ def bounds(point: Evaluation) -> Bounds:
     return Bounds(steep & space.estimated, edge & space.estimated, kept)
 
 
+def is_out_of_reach(estimate: Estimate) -> bool:
+    objective = estimate.point.objective
+    return bool(objective.space.estimated.sum() > MOST_PARAMETERS and len(objective.problem.weights) > MOST_SUBJECTS)
+
+
 @np.errstate(all="ignore")
 def uncertainty(estimate: Estimate, progress: Progress) -> Uncertainty:
     keep = bounds(estimate.point).kept
     axes = axes_at(estimate.point, keep)
+    if is_out_of_reach(estimate):
+        nothing = np.zeros((len(keep), 0))
+        return Uncertainty(axes, _Inverse(None, nothing, nothing, 1.0 * keep[:, None]))
     information = observed_information(estimate, axes, progress)
     return Uncertainty(axes, _dense(information, keep) if isinstance(information, Dense) else _wide(information, keep))
 

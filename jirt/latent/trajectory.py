@@ -1,7 +1,6 @@
 """The general trajectory."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
 
 from jirt.errors import ModelError, suggestion
@@ -91,8 +90,8 @@ class Trajectory:
                     'the brackets, or jirt.Column("name"). To hold it at a value, '
                     f'declare it Shared() and pass fixed={{"{name}.mean": ...}} to the Model.'
                 )
-        self.declared = MappingProxyType(dict(declared))
-        self.parameters = MappingProxyType({name: one for name, one in declared.items() if isinstance(one, Parameter)})
+        self.declared = frozendict(declared)
+        self.parameters = frozendict({name: one for name, one in declared.items() if isinstance(one, Parameter)})
         if not (random := [name for name, one in declared.items() if isinstance(one, Random)]):
             raise ModelError("No parameter varies between subjects. Declare one, such as baseline=jirt.Random().")
         if occasion not in (True, False) and not _is_names(occasion):

@@ -1,6 +1,5 @@
 """The loops over blocks of subjects and over chains. They alone know how work is spread over the machine."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -16,15 +15,13 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Array
 
 from jirt.numerics.compiled import program
-from jirt.numerics.devices import SUBJECTS, Place, at_home, by_subjects, is_away, mesh
+from jirt.numerics.devices import CORES, SUBJECTS, Place, at_home, by_subjects, is_away, mesh
 from jirt.numerics.hosts import rank, trees_from_each
-
-_CORES = os.process_cpu_count() or 1
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_CORES, thread_name_prefix="jirt")
+    return ThreadPoolExecutor(CORES, thread_name_prefix="jirt")
 
 
 def reduce_blocks[Total, Part](
@@ -41,7 +38,7 @@ def reduce_blocks[Total, Part](
         return _combined((total, [part]) for total, part in results)
 
     # Programs on several devices wait for each other, so they must start in one order.
-    size = len(work) if is_away(work[0]) else -(-len(work) // _CORES)
+    size = len(work) if is_away(work[0]) else -(-len(work) // CORES)
     others = [_pool().submit(run, work[start : start + size]) for start in range(size, len(work), size)]
     try:
         return _combined([run(work[:size]), *(other.result() for other in others)])

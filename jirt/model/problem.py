@@ -119,14 +119,14 @@ class Problem:
         if grid is None:
             grid = next(iter(self._layouts), self.can_share_nodes)
         if grid not in self._layouts:
-            sizes, order = self._sizes(grid), None
+            sizes, order = self.sizes(grid), None
             if nets := self.structure.path.networks:  # blocks are the minibatches and the held-out subjects
                 order = np.random.default_rng(nets[0].seed).permutation(self.study.design.shape[1])
                 sizes = Sizes(0, int(np.clip(len(order) // 10, 8, 48)))
             self._layouts[grid] = lay_out(self.study, self.place, sizes, order, () if grid else self.shelves)
         return self._layouts[grid]
 
-    def _sizes(self, grid: bool) -> Sizes:
+    def sizes(self, grid: bool) -> Sizes:
         on_cpu = self.place.platform == "cpu"
         if grid and self.structure.dimensions > 1:
             return Sizes(0, _GRID_SUBJECTS // 2 if on_cpu else 4 * _GRID_SUBJECTS)
@@ -147,7 +147,7 @@ class Problem:
     def patterns(self) -> tuple[Layout, Floats]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
         study, _, counts = distinct(self.study)
-        return lay_out(study, self.place, Sizes(self._sizes(grid=True).cells or _GRID_CELLS)), counts
+        return lay_out(study, self.place, Sizes(self.sizes(grid=True).cells or _GRID_CELLS)), counts
 
     def collapsed(self) -> "Problem":
         """With one subject, counted, for each pattern of answers, if that at least halves the work."""

@@ -1,5 +1,6 @@
 """The devices that hold a study's blocks and run the programs on them."""
 
+import os
 from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+CORES = os.process_cpu_count() or 1
 SUBJECTS = "subjects"  # the axis along which devices divide a block
 _SMALL = 1 << 16  # bytes that cost less to pass to each call than to place
 

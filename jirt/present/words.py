@@ -10,7 +10,7 @@ from jirt.errors import counted, listing
 from jirt.inference.estimate import LARGEST_MOVE, Estimate
 from jirt.inference.rough import factored, majority
 from jirt.inference.scoring import STEEPEST
-from jirt.inference.uncertainty import bounds
+from jirt.inference.uncertainty import MOST_PARAMETERS, MOST_SUBJECTS, bounds
 from jirt.likelihood.accuracy import Settled
 from jirt.likelihood.ladder import tolerance
 from jirt.likelihood.mesh import allowed_error
@@ -20,6 +20,7 @@ from jirt.model.prior import Prior
 from jirt.model.problem import Problem
 from jirt.model.space import Space
 from jirt.numerics.arrays import Bools, Floats
+from jirt.numerics.devices import CORES, Place
 
 UNMEASURED = "its error was not measured"
 
@@ -232,11 +233,12 @@ def cautions(estimate: Estimate, estimates: Floats) -> list[str]:
 
 
 def data_notes(problem: Problem) -> list[str]:
-    silent = np.flatnonzero(problem.answers_by_subject == 0)
+    is_silent = problem.answers_by_subject == 0
+    silent = int(is_silent.sum() if problem.data.is_sampled else problem.weights @ is_silent)
     return [*problem.encoding.learnt.notes] + [
-        f"{counted(len(silent), 'subject')} gave no answer, and so {'get' if silent[1:].size else 'gets'} the "
+        f"{counted(silent, 'subject')} gave no answer, and so {'get' if silent > 1 else 'gets'} the "
         "population's mean and SD as a score."
-    ] * bool(len(silent))
+    ] * bool(silent)
 
 
 def directions(problem: Problem, space: Space, estimates: Floats) -> list[str]:
@@ -266,3 +268,14 @@ def singularity(names: list[str]) -> list[str]:
         f"The information matrix is singular, so there is no interval for {listing(names)}: the data do not say, "
         "or this is not a maximum. Fix or drop one of them."
     ] * bool(names)
+
+
+NO_ERRORS = (
+    f"There are no standard errors: with over {MOST_PARAMETERS:,} parameters and {MOST_SUBJECTS:,} subjects, the "
+    "information matrix is too large. Fit fewer items at a time to get them."
+)
+
+
+def place(devices: Place, hosts: int) -> str:
+    own = f"CPU, {counted(CORES, 'core')}" if devices.is_home else str(devices)
+    return own if hosts == 1 else f"{hosts} hosts; this one has {own}"

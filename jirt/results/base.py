@@ -33,7 +33,7 @@ from jirt.present.page import Page
 from jirt.results.predictions import predicted
 from jirt.storage import archive
 from jirt.storage.outline import outline_record
-from jirt.storage.problems import by_slot, problem_record
+from jirt.storage.problems import by_slot, problem_record, recorded_problem
 from jirt.version import __version__
 
 Kept = dict[str, Any]
@@ -92,9 +92,26 @@ class Result(ABC):
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
         """Write one file for `jirt.load`. It holds no subject's rows unless `data` is true."""
         true_or_false("data", data)
+        archive.write(Path(path).expanduser(), self._record(data))
+
+    def _record(self, data: bool) -> Kept:
         result, kind = self._kept(), type(self).__name__
         record = problem_record(self._own_problem if data else self._problem, result, data)
-        archive.write(Path(path).expanduser(), {"jirt": __version__, "kind": kind, **record, "result": result})
+        return {"jirt": __version__, "kind": kind, **record, "result": result}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a deep copy holds what `save` would, with any subjects."""
+        record = self._record(data=bool(len(self._problem.data.subject)))
+        return self._unpickled, (archive.packed(record), [self.model] * bool(record["model"]["code"]))
+
+    @classmethod
+    def _unpickled(cls, raw: bytes, code: list[Any]) -> Self:
+        return cls._recorded(archive.unpacked(raw, Path("a pickle")), code, {}, "a pickle")
+
+    @classmethod
+    def _recorded(cls, record: Kept, code: Sequence[Any], named: Mapping[str, Any], origin: str) -> Self:
+        problem, slots = recorded_problem(record, code, named, origin)
+        return cls._restored(problem, record["result"] | {"slots": slots})
 
     def icc(
         self,

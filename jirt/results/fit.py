@@ -15,12 +15,13 @@ from jirt.analysis.curves import Beliefs, as_draws
 from jirt.errors import ConvergenceWarning, counted, listing, one_of
 from jirt.inference.estimate import Estimate
 from jirt.inference.objective import Evaluation
-from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, uncertainty
+from jirt.inference.uncertainty import Covariance, Spread, Uncertainty, bounds, intervals, is_out_of_reach, uncertainty
 from jirt.items.family import Form
 from jirt.likelihood.rules import Rule
 from jirt.model.labels import Labels
 from jirt.model.problem import Problem, pinned_values
 from jirt.numerics.arrays import AnyArray, Bools, Floats
+from jirt.numerics.hosts import rank
 from jirt.present import words
 from jirt.present.page import Page
 from jirt.present.progress import progress_line
@@ -45,6 +46,7 @@ class Fit(Reported):
         self._estimate, self._is_map = estimate, objective.prior is not None
         self.loglik: float = estimate.final.marginal.loglik
         self.logprior: float = estimate.point.logprior
+        self._ran_on = words.place(objective.problem.place, rank()[1])
         self.converged: bool = not words.failures(estimate)
 
     @property
@@ -70,6 +72,8 @@ class Fit(Reported):
     def notes(self) -> list[str]:
         """What needs attention. This needs the standard errors."""
         singular = words.singularity(self._labels.named(self._reasons["not determined"]))
+        if is_out_of_reach(self._estimate):
+            singular = [words.NO_ERRORS]
         return [*words.failures(self._estimate), *singular, *words.cautions(self._estimate, self._values)]
 
     def summary(self, se: StandardErrors = None, level: float = 0.95, *, form: Form | None = None) -> pd.DataFrame:
@@ -140,6 +144,7 @@ class Fit(Reported):
             ("Integration", self.integration),
             ("Networks", words.networks(self._estimate)),
             ("ODE solver", words.solver(self._estimate)),
+            ("Ran on", self._ran_on),
         ]
 
     @cached_property

@@ -10,7 +10,6 @@ from jirt.results.draws import Draws
 from jirt.results.fit import Fit
 from jirt.results.posterior import Posterior
 from jirt.storage import archive
-from jirt.storage.problems import recorded_problem
 
 _KINDS: dict[str, type[Result]] = {kind.__name__: kind for kind in (Fit, Posterior, Draws, Assumed)}
 
@@ -23,5 +22,4 @@ def load(path: str | os.PathLike[str], /, *code: Any, **named: Any) -> Any:
     """
     record = archive.read(file := Path(path).expanduser())
     with archive.as_damage(file):
-        problem, slots = recorded_problem(record, code, named, str(path))
-        return _KINDS[record["kind"]]._restored(problem, record["result"] | {"slots": slots})
+        return _KINDS[record["kind"]]._recorded(record, code, named, str(path))

@@ -1,6 +1,5 @@
 """Which checks a report runs, and on how much of the study."""
 
-import copy
 import os
 from collections.abc import Callable
 from functools import partial
@@ -73,8 +72,8 @@ class Reported(Checked):
         if (case := self._case.thinned(count)) is self._case:
             return self
         asides["attention"] = f"The checks use {count:,} of the {self.n_subjects:,} subjects, taken at random."
-        other = copy.copy(self)
-        vars(other).update(_case=case)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _case=case)
         return other
 
     def _usual_strata(self) -> list[str]:

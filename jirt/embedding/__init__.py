@@ -1,0 +1,1 @@
+"""Pure JAX pieces for other people's programs."""
