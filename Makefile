@@ -8,7 +8,7 @@ WITHIN ?= micromamba run -p $(abspath $(PEER_ENV))
 PEERS = $(PEER_ENV)
 endif
 
-.PHONY: demo test lint benchmark families reuse coverage recovery calibration checks faults pictures
+.PHONY: demo test lint benchmark families reuse coverage recovery calibration checks faults scale pictures
 
 demo: $(VENV)/.jirt
 	$(BIN)/python examples/lsat7.py
@@ -45,6 +45,9 @@ checks: $(VENV)/.benchmark $(PEERS)
 
 faults: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.faults
+
+scale: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.scale
 
 pictures: $(VENV)/.jirt
 	$(BIN)/python docs/pictures/make.py

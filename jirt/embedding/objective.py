@@ -82,6 +82,7 @@ class Objective:
         with jax.enable_x64():
             arrays = jax.device_put((tables, nodes, problem.weights))
         self._total, self._each = differentiable(self._pass, arrays)
+        self._labelled = differentiable(self._with_labels, None)[1]
 
     @property
     def initial(self) -> Vector:
@@ -98,7 +99,7 @@ class Objective:
 
     def values(self, x: Vector) -> dict[str, Float[Array, ""]]:
         """The parameters by label, as a JAX function of `x`."""
-        return dict(zip(self.labels, self._vectors.labelled(jnp.asarray(x)), strict=True))
+        return dict(zip(self.labels, self._labelled(*self._arguments(x, None)), strict=True))
 
     def to_params(self, x: Vector) -> pd.Series[float]:
         """As `fit.params`, for `model.at`, `jirt.loglik` or `init=`."""
@@ -116,6 +117,10 @@ class Objective:
         if subjects is not None and (subjects.ndim != 1 or not len(subjects) or subjects.dtype.kind not in "iu"):
             raise ModelError(f"subjects must be a vector of whole numbers from 0 to {self.n_subjects - 1}.")
         return self._vectors.checked(jnp.asarray(x) * 1.0), subjects
+
+    def _with_labels(self, reals: tuple[Vector, Array | None], *_: Any) -> tuple[Array, Vector]:
+        labelled, pull_back = jax.vjp(self._vectors.labelled, reals[0])
+        return labelled, pull_back(jnp.ones_like(labelled) if reals[1] is None else reals[1])[0]
 
     def _table(self, block: Block, members: AnyArray) -> _Table:
         places = np.full(self.n_subjects, -1, np.int32)

@@ -22,7 +22,10 @@ Vector = Float[Array, " parameter"]
 
 
 class Vectors:
-    """The working traits' shifts and scales, which change no probability, stay where they start."""
+    """The working traits' shifts and scales, which change no probability, stay where they start.
+
+    Use an instance in one precision only: JAX remembers the type to which it has converted a NumPy array.
+    """
 
     def __init__(self, problem: Problem, init: Given, only_items: bool = False) -> None:
         """With `only_items` the trajectory is left out, and the items see the user's traits as they are."""
@@ -33,7 +36,7 @@ class Vectors:
         typical = problem.typical(filled(problem.fixed, start))
         space = self.space = Space(labels, problem.fixed) if only_items else problem.space(typical)[0]
         self._whole = starting_point(problem, space, start, typical, np.ones(labels.dimensions))
-        self._free = np.flatnonzero(space.free[: labels.edge if only_items else -labels.tail]).astype(np.int32)
+        self._free = np.flatnonzero(space.free[: labels.edge if only_items else -labels.tail])
         self._slots = labels.every[labels.every < labels.edge] if only_items else labels.every
         self.labels = [labels.names[slot] for slot in self._slots]
         self.start: Floats = self._whole[self._free]
