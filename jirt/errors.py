@@ -32,6 +32,9 @@ class Interrupted(KeyboardInterrupt):
         )
         self.params, self.loglik = params, loglik
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.params, self.loglik)
+
 
 class ConvergenceWarning(UserWarning):
     """A result did not reach the accuracy that it aims for."""

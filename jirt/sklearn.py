@@ -1,15 +1,17 @@
 """A scikit-learn transformer from answers to traits. It needs the extra `jirt[sklearn]`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jirt
 from jirt.data.coding import Levels
-from jirt.data.source import array_names
+from jirt.data.source import array_names, load
 from jirt.errors import DataError
 from jirt.numerics.arrays import Floats
 
@@ -73,20 +75,21 @@ class TraitTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError("X needs two dimensions: a row a subject, and a column an item.")
         validate_data(self, X, reset=reset, skip_check_array=True)
         names = list(getattr(self, "feature_names_in_", array_names(self.n_features_in_)))
-        table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
+        table = X if isinstance(X, pd.DataFrame) else load(X if issparse(X) else np.asarray(X))
         return table.set_axis([name.strip() for name in names], axis=1).reset_index(drop=True)
 
     def _stand_ins(self, item: str, others: set[Any], levels: Levels, declared: Levels, is_ordered: bool) -> Any:
-        """Undeclared numbers count only as far off as the item's own range, so that a stray code is still refused."""
         absent = self.fit_.data.recipe.missing or ()
         others = others - set(absent.get(item, ()) if isinstance(absent, dict) else absent)  # type: ignore[arg-type]
         if item in self.fit_.data.declared:
             place: Any = {level: k for k, level in enumerate(declared)}
-        else:
-            numbers = np.array(levels, float)
-            low, high = 2 * numbers.min() - numbers.max() - 1, 2 * numbers.max() - numbers.min() + 1
-            place = {one: one for one in (*levels, *others) if not isinstance(one, str) and low <= one <= high}
-        return {
+        else:  # anything further off, or a first negative number, is likelier to be a stray code
+            low, high = (int(end(np.array(levels, float))) for end in (min, max))
+            place = {one: one for one in (*levels, *range(low - (low != 0), high + 2))}
+        found = {
             one: min(levels, key=lambda level: abs(place[level] - place[one])) if is_ordered else np.nan
             for one in others & place.keys()
         }
+        for one, other in found.items():
+            warnings.warn(f'No training row has {one} in item "{item}", so it counts as {other}.', stacklevel=2)
+        return found

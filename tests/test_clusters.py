@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro.distributions import LogNormal
 
 import jirt
 from jirt.cli import main
@@ -88,6 +89,8 @@ def test_parts_are_joined_with_one_coding_or_refused():
     pd.testing.assert_frame_equal(joined(parts).to_frame(), whole.to_frame())
     with pytest.raises(jirt.DataError, match="Subject 101 is in two parts"):
         joined([parts[1], parts[1]])
+    with pytest.raises(jirt.DataError, match="Subject 101 is in two parts"):
+        joined([parts[1], jirt.read(second.assign(id=second["id"].astype(str).replace("300", "x")), **options)])
 
 
 def interrupt(monkeypatch, owner, name, after):
@@ -116,14 +119,13 @@ def test_an_interrupt_leaves_the_best_point_and_a_checkpoint(lsat, lsat_fit, mon
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(jirt.FileError, match="Delete it"):
         jirt.fit(jirt.Model(), lsat, checkpoint=tmp_path)
-    assert jirt.fit(jirt.Model(jirt.Rasch()), lsat, checkpoint=tmp_path).converged
+    for other in (jirt.Model(jirt.Rasch()), jirt.Model(priors={"a": LogNormal(0, 1)})):
+        assert jirt.fit(other, lsat, checkpoint=tmp_path).converged
 
 
-def test_chains_go_on_from_a_checkpoint_to_the_same_draws_unless_the_prior_has_changed(lsat, monkeypatch, tmp_path):
-    from numpyro.distributions import LogNormal
-
-    def sampled(model=None, **options):
-        return jirt.sample(model or jirt.Model(), lsat, chains=2, warmup=200, draws=600, **options).draws()
+def test_chains_go_on_from_a_checkpoint_to_the_same_draws_unless_the_density_has_changed(lsat, monkeypatch, tmp_path):
+    def sampled(**options):
+        return jirt.sample(jirt.Model(), lsat, chains=2, warmup=200, draws=600, **options).draws()
 
     whole = interrupt(monkeypatch, run, "advance", -1)
     expected, needed = sampled(), len(whole)
@@ -132,8 +134,8 @@ def test_chains_go_on_from_a_checkpoint_to_the_same_draws_unless_the_prior_has_c
         sampled(checkpoint=tmp_path)
     pd.testing.assert_frame_equal(sampled(checkpoint=tmp_path), expected)
     assert len(calls) == needed + 1
-    narrow = sampled(jirt.Model(priors={"a": LogNormal(0, 0.02)}), checkpoint=tmp_path)
-    assert narrow.filter(like="a[").std().max() < 0.03
+    monkeypatch.setattr("jirt.model.weak._WIDE", 0.05)  # a change that the files' names do not show
+    assert sampled(checkpoint=tmp_path).filter(like="a[").to_numpy().mean() < 0.8
 
 
 def test_the_command_prints_the_machine_and_the_point_that_an_interrupt_left(folder, monkeypatch, capsys):

@@ -64,7 +64,7 @@ def test_minibatches_under_jit_grad_vmap_and_scan(objective, uneven):
     assert each[np.array([4, 59])].sum() == pytest.approx(exact(objective, x, uneven.subset([5, 60])), rel=1e-5)
     rows = jax.jit(jax.jacrev(objective.by_subject))(x, batches[0])
     np.testing.assert_allclose(rows.sum(0), mapped[0], rtol=1e-4, atol=1e-3)
-    assert np.isnan(objective(x, batches[0].at[0].set(60)))
+    assert np.isnan(objective(x, batches[0].at[0].set(-1)))
     with pytest.raises(jirt.ModelError, match="vmap for several"):
         objective(jnp.stack([x, x]))
 
@@ -120,6 +120,7 @@ def test_training_the_head_at_known_traits_is_logistic_regression():
     assert trained.tolist() == pytest.approx([1.5, 0.5], abs=0.15)
 
 
+@pytest.mark.filterwarnings("ignore:No training row has 4")
 def test_the_transformer_works_in_a_pipeline_with_gaps_and_a_rare_category():
     rng = np.random.default_rng(0)
     trait, (a, b) = rng.normal(size=300), workloads.item_bank(rng, 8, 3)
@@ -133,5 +134,5 @@ def test_the_transformer_works_in_a_pipeline_with_gaps_and_a_rare_category():
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fitted)).transform(table), expected)
     as_array = TraitTransformer().fit(table.drop(trait.argmax()).to_numpy()).transform(table.to_numpy())
     np.testing.assert_allclose(as_array[:, 0], expected["trait"])
-    with pytest.raises(jirt.DataError, match="value 99"):
-        fitted.transform(table.fillna(99))
+    with pytest.raises(jirt.DataError, match="value 7"):
+        fitted.transform(table.fillna(7))

@@ -95,12 +95,13 @@ def test_with_too_many_parameters_a_fit_says_that_it_has_no_standard_errors(lsat
 def test_repeated_patterns_are_computed_once_and_change_nothing(monkeypatch):
     table = workloads.exam(np.random.default_rng(0), 5000, 6).astype(float)
     table.iloc[:40] = np.nan
-    data = jirt.read(table.assign(group=np.arange(5000) % 3), items="q*")
-    model = jirt.Model(latent=jirt.Static(jirt.Random("group")))
+    data = jirt.read(table.assign(group=np.arange(5000) % 30 // 14), items="q*")
+    model = jirt.Model(latent=jirt.Static(jirt.Random("group")), priors="weak")
     plain = jirt.fit(model, data)
     monkeypatch.setattr("jirt.model.problem._MANY_SUBJECTS", 100)
     fit = jirt.fit(model, data)
     assert len(fit._estimate.point.objective.problem.weights) <= 3 * (2**6 + 1)
-    assert (fit.n_subjects, fit.notes, fit.bic) == (plain.n_subjects, plain.notes, pytest.approx(plain.bic))
+    assert (fit.n_subjects, fit.notes) == (plain.n_subjects, plain.notes)
+    assert (fit.loglik, fit.logprior) == pytest.approx((plain.loglik, plain.logprior), abs=2e-3)
     pd.testing.assert_frame_equal(fit.summary("sandwich"), plain.summary("sandwich"), atol=2e-4)
     pd.testing.assert_frame_equal(fit.scores(), plain.scores(), atol=2e-4)

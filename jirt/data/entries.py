@@ -142,10 +142,10 @@ def by_visit(codes: Codes) -> Ints:
     """How many answers each visit has."""
     if isinstance(codes, Entries):
         return np.bincount(codes.visits, minlength=codes.width)
-    counts = np.zeros(codes.shape[1], np.int32)
+    counts = np.zeros(codes.shape[1], np.min_scalar_type(len(codes)))
     for part in _pieces(codes):
-        counts += (part >= 0).sum(0, dtype=np.int32)
-    return counts
+        counts += (part >= 0).sum(0, dtype=counts.dtype)
+    return counts.astype(np.int32)
 
 
 def tally(codes: Codes, categories: int, weights: Floats | None = None) -> AnyArray:

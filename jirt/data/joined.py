@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jirt.data.coding import Levels, recode
+from jirt.data.coding import Levels, plain, recode
 from jirt.data.doses import Dosing, together
 from jirt.data.entries import Entries, given, of_items
 from jirt.data.names import natural_order
@@ -78,7 +78,10 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Factors keep the order of their levels."""
     whole = pd.concat(tables, ignore_index=True)
     for name in whole:
-        if all(isinstance(table[name].dtype, pd.CategoricalDtype) for table in tables):
+        is_number = [pd.api.types.is_numeric_dtype(table[name]) for table in tables if table[name].notna().any()]
+        if any(is_number) and not all(is_number):  # in one file, they would all have been text
+            whole[name] = whole[name].map(lambda value: str(plain(value)), na_action="ignore")
+        elif all(isinstance(table[name].dtype, pd.CategoricalDtype) for table in tables):
             orders = sorted((table[name].cat.categories for table in tables), key=len, reverse=True)
             levels = list(dict.fromkeys(level for order in orders for level in order))
             whole[name] = pd.Categorical(whole[name], levels, tables[0][name].cat.ordered)

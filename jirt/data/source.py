@@ -95,7 +95,7 @@ def _from_sparse(source: Any) -> Opened:
     if len(entries.data) and (entries.data == 1).all() and entries.nnz < source.shape[0] * source.shape[1]:
         raise DataError(
             "The sparse array stores only ones, so a wrong answer cannot be told from none. If all that is not stored "
-            "is 0, pass array.toarray(). Otherwise store the zeros too, or code the answers 1 and 2."
+            "is 0, pass array.toarray(). Otherwise store the zeros too, or pass a long table."
         )
     if (columns := entries.tocsc()).nnz < entries.nnz:
         raise DataError("The sparse array stores two answers for one subject and item. Keep one of each.")

@@ -136,7 +136,7 @@ class Objective:
         (x, pulls), (tables, nodes, weights) = reals, arrays
         values, pull_back = jax.vjp(self._vectors.values, x)
         if subjects is not None:
-            weights = weights.at[subjects].get(mode="fill", fill_value=jnp.nan)
+            weights = jnp.where((subjects >= 0) & (subjects < len(weights)), weights[subjects], jnp.nan)
         pulls = weights if pulls is None else weights * pulls
         logliks, gradient = jnp.zeros_like(weights), jax.tree.map(jnp.zeros_like, values)
         for table in tables:

@@ -34,7 +34,8 @@ def weak_priors(labels: Labels, pinned: Floats, study: Study, typical: Typical) 
     units[~logs] = _leverage(typical.products[np.ix_(~logs, ~logs)] / len(study.times))
     widths = np.where(logs, 1, _WIDE * spreads[homes] * units)
     designs = np.split(study.design, labels.means[1:] - labels.edge)
-    leverage = np.concatenate([_leverage(design @ design.T / design.shape[1]) for design in designs])
+    weights = np.ones(study.design.shape[1]) if study.weights is None else study.weights
+    leverage = np.concatenate([_leverage(design * weights @ design.T / weights.sum()) for design in designs])
 
     priors: dict[int, Keyed] = {}
 

@@ -26,7 +26,12 @@ class Checkpoints:
         study, families = problem.study, [family.describe(2) for family in problem.encoding.families]
         answers = vars(study.answers) if isinstance(study.answers, Entries) else study.answers
         arrays = [answers, study[1:7], study.events and study.events.steps, problem.fixed]
-        mark = hashlib.sha256(repr((__version__, problem.labels.names, families, settings)).encode())
+        priors = problem.model.priors
+        if not isinstance(priors, str):  # their kinds and their numbers
+            arrays.append(list(priors.values()))
+            settings += tuple((key, type(one).__name__) for key, one in priors.items())
+        described = __version__, problem.labels.names, families, problem.model.scale, priors == "weak", settings
+        mark = hashlib.sha256(repr(described).encode())
         for array in jax.tree.leaves(arrays):
             mark.update(np.ascontiguousarray(array))
         self._folder, self._mark = Path(folder).expanduser(), mark.hexdigest()[:16]
