@@ -18,6 +18,7 @@ from jirt.likelihood.ladder import chosen_rule
 from jirt.likelihood.marginal import finite, marginal
 from jirt.likelihood.mesh import accurately_meshed
 from jirt.likelihood.rules import Quadrature
+from jirt.model.collapse import collapsed
 from jirt.model.given import Given
 from jirt.model.model import Model, require_model
 from jirt.model.problem import join
@@ -49,7 +50,7 @@ def fit(model: Model, data: Data, *, method: Method = "auto", init: Any = None, 
         journal = Journal(None if checkpoint is None else Checkpoints(checkpoint, problem, method, dict(start)))
         try:
             with progress_line() as progress:
-                estimated = estimate(fewer := problem.collapsed(), method, start, progress, journal=journal)
+                estimated = estimate(fewer := collapsed(problem), method, start, progress, journal=journal)
         except KeyboardInterrupt as error:
             if (best := journal.best) is None:
                 raise

@@ -35,7 +35,7 @@ def uneven():
 def objective(uneven):
     with pytest.MonkeyPatch.context() as patch:  # several shapes, and several blocks of each
         patch.setattr("jirt.data.blocks._CELLS_WORTH_A_SHAPE", 100)
-        patch.setattr("jirt.model.problem._CELLS", 1)
+        patch.setattr("jirt.model.placing._CELLS", 1)
         return jirt.objective(LINEAR, uneven, method=jirt.Quadrature(3))
 
 

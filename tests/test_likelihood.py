@@ -164,14 +164,14 @@ def test_the_grid_adapts_to_steep_items_and_far_subjects(lsat, lsat_fit, changes
 def test_blocks_of_different_lengths(monkeypatch, study):
     case, _, data = study
     expected = jirt.loglik(case.model, case.params, data, method=jirt.Quadrature(41))
-    for name, value in {"data.blocks._CELLS_WORTH_A_SHAPE": 1000, "model.problem._CELLS": 1}.items():
+    for name, value in {"data.blocks._CELLS_WORTH_A_SHAPE": 1000, "model.placing._CELLS": 1}.items():
         monkeypatch.setattr(f"jirt.{name}", value)
     assert len({block.times.shape for block in join(case.model, data).layout(grid=False).blocks}) > 1
     assert jirt.loglik(case.model, case.params, data) == pytest.approx(expected, abs=0.01)
 
 
 def test_an_error_judged_from_the_worst_blocks_covers_the_true_one(monkeypatch, tutorial):
-    monkeypatch.setattr("jirt.model.problem._CELLS", 1)
+    monkeypatch.setattr("jirt.model.placing._CELLS", 1)
     monkeypatch.setattr(accuracy, "_MANY_ANSWERS", 0)
     model = jirt.Model(latent=jirt.Linear())
     params = Given({**workloads.TUTORIAL_TRUTH, "baseline.sd": 1.5}, "params")

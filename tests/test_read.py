@@ -354,6 +354,9 @@ def test_row_names_are_no_item(read, scale):
 
 
 def test_too_many_items_are_refused_before_they_fill_memory():
-    table = pd.DataFrame({"id": range(60_000), "item": range(60_000), "answer": 1})
+    table = pd.DataFrame({"id": range(210_000), "item": range(210_000), "answer": 1})
     with pytest.raises(jirt.DataError, match="the limits are"):
         jirt.read(table, id="id", item="item", response="answer")
+    sparse = jirt.read(table[:60_000], id="id", item="item", response="answer")
+    with pytest.raises(jirt.DataError, match="a cell for each of 60,000 visits"):
+        sparse.to_frame()

@@ -119,7 +119,7 @@ def test_each_way_gives_the_posterior_that_brute_force_gives(way, monkeypatch):
     table = workloads.exam(np.random.default_rng(5), 40, 4)
     if way == "effects":
         monkeypatch.setattr("jirt.sampling.setup._LONGEST_TEST", 0)
-        monkeypatch.setattr("jirt.model.problem._CELLS", 128)  # several blocks
+        monkeypatch.setattr("jirt.model.placing._CELLS", 128)  # several blocks
     if way == "coarse grid":
         monkeypatch.setattr(Setup, "first_grid", lambda self: jirt.likelihood.rules.Grid(6, 6.0))
     if way == "all chains at once":

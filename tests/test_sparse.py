@@ -98,7 +98,7 @@ def test_repeated_patterns_are_computed_once_and_change_nothing(monkeypatch):
     data = jirt.read(table.assign(group=np.arange(5000) % 30 // 14), items="q*")
     model = jirt.Model(latent=jirt.Static(jirt.Random("group")), priors="weak")
     plain = jirt.fit(model, data)
-    monkeypatch.setattr("jirt.model.problem._MANY_SUBJECTS", 100)
+    monkeypatch.setattr("jirt.model.collapse._MANY_SUBJECTS", 100)
     fit = jirt.fit(model, data)
     assert len(fit._estimate.point.objective.problem.weights) <= 3 * (2**6 + 1)
     assert (fit.n_subjects, fit.notes) == (plain.n_subjects, plain.notes)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jirt
-import jirt.model.problem
+import jirt.model.placing
 from benchmarks import workloads
 from jirt.inference.journal import Journal
 
@@ -32,7 +32,7 @@ def outcome(fit):
 
 
 def main(folder, host=None, port=None, fate=None):
-    jirt.model.problem._CELLS = 1 << 11  # several blocks
+    jirt.model.placing._CELLS = 1 << 11  # several blocks
     if host is None:
         jax.config.update("jax_num_cpu_devices", 2)
         with jax.default_device("cpu"):

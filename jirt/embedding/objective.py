@@ -26,6 +26,7 @@ from jirt.likelihood.quasi import random_turns
 from jirt.likelihood.rules import Grid, Quasi, Rule, padded_rule
 from jirt.model.given import Given
 from jirt.model.model import Model
+from jirt.model.placing import block_sizes
 from jirt.model.problem import Problem, join
 from jirt.model.structure import Values
 from jirt.numerics.arrays import AnyArray
@@ -75,7 +76,7 @@ class Objective:
         self.labels: list[str] = vectors.labels
         self.n_subjects: int = len(problem.weights)
         self.rule = str(rule)
-        self._sizes = replace(problem, requested=everywhere()).sizes(grid=isinstance(rule, Grid))
+        self._sizes = block_sizes(problem.structure, everywhere(), isinstance(rule, Grid))
         layout = lay_out(problem.study, home(), Sizes(1 << 62), None, problem.shelves)
         tables = list(map(self._table, layout.blocks, layout.subjects, strict=True))
         nodes = None if isinstance(rule, Grid) else padded_rule(rule, problem.structure)

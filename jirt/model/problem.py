@@ -8,7 +8,7 @@ import numpy as np
 
 from jirt.data.blocks import Layout, Sizes, Study, lay_out
 from jirt.data.entries import Entries, by_visit, tally
-from jirt.data.patterns import distinct, patterns
+from jirt.data.patterns import distinct
 from jirt.data.slots import Shelf
 from jirt.data.table import Data, require_data
 from jirt.errors import ModelError, listing
@@ -21,19 +21,14 @@ from jirt.model.labels import Labels
 from jirt.model.model import Model, require_model
 from jirt.model.networks import first_weights, penalties, standardise_inner, trainable
 from jirt.model.pattern import refuse_loose_pattern
+from jirt.model.placing import block_sizes, usual_place
 from jirt.model.prior import Prior
 from jirt.model.probe import ACCURATE, ROUGH, Course, Follow, Typical, follow, typical_parameters
 from jirt.model.space import Networks, Space
 from jirt.model.structure import Structure, Values
 from jirt.model.weak import weak_priors
 from jirt.numerics.arrays import AnyArray, Bools, Floats, Ints
-from jirt.numerics.devices import Place, everywhere, home, requested
-
-# Answers in a block. Matrix products want larger ones, and need enough subjects to repay their table.
-_CELLS, _GRID_CELLS, _GRID_SUBJECTS = 1 << 14, 1 << 18, 1024
-_GPU_CELLS = 1 << 22
-_MANY_SUBJECTS, _FIRST_ROWS = 20_000, 4000  # for patterns to be worth finding; rows that show if there are any
-_WORTH_A_GPU = 3e7  # answers times nodes in a pass, from which a fit repays the longer compilation
+from jirt.numerics.devices import Place, requested
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,30 +102,19 @@ class Problem:
 
     @cached_property
     def place(self) -> Place:
-        """An ODE's steps and a network's minibatches are many small kernels in a row, which suit a CPU."""
-        structure = self.structure
-        nodes = 10.0 ** (structure.dimensions - 1) / 4 if self.can_share_nodes else 3.0 ** len(structure.random)
-        is_serial = bool(structure.path.compartments or structure.path.networks)
-        is_large = self.study.answers.size * min(nodes, 128) > _WORTH_A_GPU
-        return self.requested or (everywhere() if is_large and not is_serial else home())
+        return self.requested or usual_place(self.structure, self.study, self.can_share_nodes)
 
     def layout(self, grid: bool | None = None) -> Layout:
         """Blocks for a shared grid or for subjects' own nodes; by default, whichever is likelier to be needed."""
         if grid is None:
             grid = next(iter(self._layouts), self.can_share_nodes)
         if grid not in self._layouts:
-            sizes, order = self.sizes(grid), None
+            sizes, order = block_sizes(self.structure, self.place, grid), None
             if nets := self.structure.path.networks:  # blocks are the minibatches and the held-out subjects
                 order = np.random.default_rng(nets[0].seed).permutation(self.study.design.shape[1])
                 sizes = Sizes(0, int(np.clip(len(order) // 10, 8, 48)))
             self._layouts[grid] = lay_out(self.study, self.place, sizes, order, () if grid else self.shelves)
         return self._layouts[grid]
-
-    def sizes(self, grid: bool) -> Sizes:
-        on_cpu = self.place.platform == "cpu"
-        if grid and self.structure.dimensions > 1:
-            return Sizes(0, _GRID_SUBJECTS // 2 if on_cpu else 4 * _GRID_SUBJECTS)
-        return Sizes(_GPU_CELLS if not on_cpu else _GRID_CELLS if grid else _CELLS, _GRID_SUBJECTS if grid else 8)
 
     @property
     def shelves(self) -> list[Shelf]:
@@ -147,20 +131,7 @@ class Problem:
     def patterns(self) -> tuple[Layout, Floats]:
         """Blocks for a shared grid with one subject for each that are alike, and how many each stands for."""
         study, _, counts = distinct(self.study)
-        return lay_out(study, self.place, Sizes(self.sizes(grid=True).cells or _GRID_CELLS)), counts
-
-    def collapsed(self) -> "Problem":
-        """With one subject, counted, for each pattern of answers, if that at least halves the work."""
-        study, subjects = self.study, len(self.weights)
-        is_plain = self.can_share_nodes and len(study.subject) == subjects and not self.data.is_sampled
-        if not is_plain or subjects < _MANY_SUBJECTS or patterns(study, slice(_FIRST_ROWS)).max() > 0.98 * _FIRST_ROWS:
-            return self
-        _, firsts, counts = distinct(study)
-        if 2 * len(counts) > subjects:
-            return self
-        data = self.data.of_subjects(np.bincount(firsts, minlength=subjects) > 0)
-        own = self.with_data(replace(data, weights=counts[np.argsort(firsts)]))
-        return replace(own, middle=self.mean_design, requested=self.requested)
+        return lay_out(study, self.place, Sizes(block_sizes(self.structure, self.place, grid=True).cells)), counts
 
     def follow(self, linear: Floats, weights: Floats, tolerance: float = ACCURATE) -> Course:
         return follow(self.structure, self.study, self.layout(), linear, weights, tolerance)

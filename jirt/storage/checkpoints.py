@@ -25,7 +25,7 @@ class Checkpoints:
             raise FileError(f'checkpoint= must name a folder, as in "checkpoints"; not {folder!r}.')
         study, families = problem.study, [family.describe(2) for family in problem.encoding.families]
         answers = vars(study.answers) if isinstance(study.answers, Entries) else study.answers
-        arrays = [answers, study[1:7], study.events and study.events.steps, problem.fixed]
+        arrays: list[Any] = [answers, study[1:7], study.events and study.events.steps, problem.fixed]
         priors = problem.model.priors
         if not isinstance(priors, str):  # their kinds and their numbers
             arrays.append(list(priors.values()))
