@@ -56,13 +56,13 @@ def trial(rng, fault=None, subjects=300, slope_sd=0.015):
     return jirt.Model(latent=jirt.Linear()), truth, jirt.read(table, id="id", time="week", items="q*")
 
 
-def alarms(result, seed=0):
+def alarms(result):
     """Whether each check flags anything; then the shares of single tests, points and subjects that are out."""
     is_timed, items, curves = result.data.time is not None, result.item_fit(), result.item_curves()
     kinds, by = (["total", "mean", "categories"], "active") if is_timed else (["total", "categories"], None)
-    found = {f"vpc: {kind}": result.vpc(kind, by=by, replicates=199, seed=seed)["flagged"].any() for kind in kinds}
+    found = {f"vpc: {kind}": result.vpc(kind, by=by, replicates=199)["flagged"].any() for kind in kinds}
     if is_timed:
-        means = result.residuals(seed=seed).groupby("week")["quantile"].agg(["mean", "size"])
+        means = result.residuals().groupby("week")["quantile"].agg(["mean", "size"])
         found["residuals by time"] = chdtrc(len(means), means["size"] @ means["mean"] ** 2) <= 0.05
     return found | {
         "item_fit": items["flagged"].any(),
@@ -72,7 +72,7 @@ def alarms(result, seed=0):
         "items with S-X2 p < 0.05": (items["p"] <= 0.05).mean(),
         "items with curve p < 0.05": (items["curve_p"] <= 0.05).mean(),
         "item_curves: points outside": 1 - curves["model"].between(curves["lower"], curves["upper"]).mean(),
-        "person_fit: subjects": result.person_fit(seed=seed)["flagged"].mean(),
+        "person_fit: subjects": result.person_fit()["flagged"].mean(),
     }
 
 
@@ -89,8 +89,8 @@ def main(studies):
         columns = {"true values": [], "true model": []}
         for seed in range(studies):
             model, truth, data = make(np.random.default_rng(seed))
-            columns["true values"].append(alarms(model.at(truth, data), seed + studies))
-            columns["true model"].append(alarms(jirt.fit(model, data), seed + studies))
+            columns["true values"].append(alarms(model.at(truth, data)))
+            columns["true model"].append(alarms(jirt.fit(model, data)))
         for fault in FAULTS[make.__name__]:
             made = (make(np.random.default_rng(seed), fault) for seed in range(studies // 8))
             columns[fault] = [alarms(jirt.fit(model, data)) for model, _, data in made]

@@ -1,5 +1,6 @@
 """What every check starts from: a study, and parameters to hold it against."""
 
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -87,9 +88,13 @@ class Case:
         """From each subject's posterior. If the model is right, a draw and the answers are jointly distributed as the
         true effects and the answers are. No point estimate has that property, since it shrinks.
         """
-        random = np.random.default_rng(seed)
         # A short chain will do, since the checks add up over subjects.
-        return list(plausible_subjects(self._stepped, [self.values] * count, random, length=1))
+        return list(plausible_subjects(self._stepped, [self.values] * count, self.random(seed, "traits"), length=1))
+
+    def random(self, seed: int, purpose: str) -> np.random.Generator:
+        """The data have a say, or studies of one size would share their noise and so a wrong rate of alarms."""
+        marks = purpose.encode(), self.given.counts.round().astype(np.int64).tobytes()
+        return np.random.default_rng([seed, *map(zlib.crc32, marks)])
 
     @cached_property
     def draws(self) -> list[Subjects]:

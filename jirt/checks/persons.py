@@ -21,7 +21,7 @@ def person_table(case: Case, seed: int) -> pd.DataFrame:
     among simulated subjects, who are scored in the same way.
     """
     count = int(np.clip(_ANSWERS * case.given.n_subjects // case.given.n_answers, *_SUBJECTS))
-    random, design = np.random.default_rng(seed), case.thinned(2 * count).problem
+    random, design = case.random(seed, "persons"), case.thinned(2 * count).problem
     studies = range(min(-(-count // len(design.weights)), _MOST_STUDIES))
     usual = np.concatenate([_lz(case, design.with_data(answered(design, case.values, random))) for _ in studies])
     usual, lz = np.sort(usual[np.isfinite(usual)]), _lz(case, case.given)

@@ -32,7 +32,7 @@ def predictive_checks(
 ) -> list[pd.DataFrame]:
     """All from the same replicates. Beyond one batch of them, the batches' quantiles are averaged."""
     visits = _Visits(case, np.unique(np.concatenate([one.items for one in wanted])), cells)
-    summaries, random = [_SUMMARIES[one.kind](visits, one) for one in wanted], np.random.default_rng(seed)
+    summaries, random = [_SUMMARIES[one.kind](visits, one) for one in wanted], case.random(seed, "studies")
     places = np.cumsum([len(one.cell) for one in summaries])[:-1]
 
     def summarised(answers: list[AnyArray]) -> Floats:

@@ -18,7 +18,7 @@ _POINTS, _BINS = 41, 128
 
 def residual_table(case: Case, items: Ints, seed: int) -> pd.DataFrame:
     """A quantile residual is the normal score of a random point within the answer's step (Dunn and Smyth 1996)."""
-    traits, random = case.drawn(1, seed)[0].traits, np.random.default_rng([seed, 1])
+    traits, random = case.drawn(1, seed)[0].traits, case.random(seed, "residuals")
     parts: list[tuple[AnyArray, ...]] = []
     steps = probabilities(case.problem, case.values, items, traits, tails=True)
     for one, step in zip(each_item(case, items, traits[None]), steps, strict=True):
