@@ -134,8 +134,10 @@ def test_chains_go_on_from_a_checkpoint_to_the_same_draws_unless_the_density_has
         sampled(checkpoint=tmp_path)
     pd.testing.assert_frame_equal(sampled(checkpoint=tmp_path), expected)
     assert len(calls) == needed + 1
-    monkeypatch.setattr("jirt.model.weak._WIDE", 0.05)  # a change that the files' names do not show
-    assert sampled(checkpoint=tmp_path).filter(like="a[").to_numpy().mean() < 0.8
+    monkeypatch.setattr("jirt.model.weak._WIDE", 2.0)  # a change that the files' names do not show
+    interrupt(monkeypatch, run, "advance", 0)
+    with pytest.raises(KeyboardInterrupt):
+        sampled(checkpoint=tmp_path)
 
 
 def test_the_command_prints_the_machine_and_the_point_that_an_interrupt_left(folder, monkeypatch, capsys):
