@@ -36,7 +36,7 @@ CASES = {
         jirt.Model(loadings={f"d{k}": f"d{k}_*" for k in (1, 2, 3)}),
         jirt.read(workloads.domains(rng)),
     ),
-    "nuts": lambda rng: (jirt.Model(), jirt.read(workloads.exam(rng, 20_000, 30))),
+    "nuts": lambda rng: (jirt.Model(), jirt.read(workloads.exam(rng, 2000, 30))),
     "ode": _dosed,
 }
 
@@ -50,7 +50,7 @@ def measure(case):
     """Twice in this process, since the first call compiles. `allowed` is how far another device's estimates may lie."""
     model, data = CASES[case](np.random.default_rng(1))
     if case == "nuts":
-        (_, first), (result, warm) = (_timed(lambda: jirt.sample(model, data, warmup=300, draws=300)) for _ in "12")
+        (_, first), (result, warm) = (_timed(lambda: jirt.sample(model, data)) for _ in "12")
         table, errors = result.summary().query("sd > 0"), [np.nan] * 2
         table = table.assign(estimate=table["mean"], se=table["sd"], allowed=6 * table["mcse"])
     else:
@@ -92,6 +92,9 @@ def compared(cpu, gpu):
 
 
 def main(cases):
+    probe = [sys.executable, "-c", "import jax; jax.devices('gpu')"]  # here it would take the GPU's memory
+    if subprocess.run(probe, capture_output=True).returncode:
+        return 'JAX finds no GPU. Install the extra "cuda13" or "cuda12", and see `jirt info`.'
     rows = []
     for case in cases:
         gpu = on("gpu", case)
