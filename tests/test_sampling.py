@@ -1,7 +1,6 @@
 """NUTS against brute force, other programs' posteriors and ArviZ."""
 
 import arviz
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -123,7 +122,7 @@ def test_each_way_gives_the_posterior_that_brute_force_gives(way, monkeypatch):
     if way == "coarse grid":
         monkeypatch.setattr(Setup, "first_grid", lambda self: jirt.likelihood.rules.Grid(6, 6.0))
     if way == "all chains at once":
-        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+        monkeypatch.setattr("jirt.likelihood.reduce.is_away", lambda _: True)
     fixed = {
         "baseline.mean": 0,
         "baseline.sd": 1,
