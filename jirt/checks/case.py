@@ -1,6 +1,5 @@
 """What every check starts from: a study, and parameters to hold it against."""
 
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from jirt.model.labels import Labels
 from jirt.model.problem import Problem, values_of
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Bools, Floats, Ints
+from jirt.numerics.seeds import seeded
 
 FEW_CATEGORIES = 15  # that are worth showing one by one
 _DRAWN_ANSWERS, _FEWEST_DRAWS, _MOST_DRAWS = 1_000_000, 2, 20
@@ -93,8 +93,7 @@ class Case:
 
     def random(self, seed: int, purpose: str) -> np.random.Generator:
         """The data have a say, or studies of one size would share their noise and so a wrong rate of alarms."""
-        marks = purpose.encode(), self.given.counts.round().astype(np.int64).tobytes()
-        return np.random.default_rng([seed, *map(zlib.crc32, marks)])
+        return seeded(seed, bytearray(purpose, "ascii"), self.given.counts.round().astype(np.int64))
 
     @cached_property
     def draws(self) -> list[Subjects]:

@@ -1,7 +1,6 @@
 """What every result can say of subjects: its own, or new ones."""
 
 import warnings
-import zlib
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,6 +22,7 @@ from jirt.likelihood.warm import weighted_estimates
 from jirt.model.problem import Problem, values_of
 from jirt.model.structure import Values
 from jirt.numerics.arrays import Floats
+from jirt.numerics.seeds import seeded
 from jirt.results.base import Items, Kept, Result
 
 _UNSETTLED = 0.1  # posterior SDs
@@ -72,8 +72,7 @@ class Scorer(Result):
         keys = pd.util.hash_pandas_object(problem.data.visit_keys().assign(_=0), index=not problem.data.id)
         answers = problem.study.answers
         answers = answers.values if isinstance(answers, Entries) else answers
-        marks = (zlib.crc32(np.ascontiguousarray(part).data) for part in (keys, answers))
-        random = np.random.default_rng([whole_number("seed", seed, 0), *marks])
+        random = seeded(whole_number("seed", seed, 0), keys, answers)
         points = self._some_values(whole_number("draws", draws, 1), random)
         drawn = [one.traits for one in plausible_subjects(self._stepped(problem), points, random)]
         names = self._labels.traits or ["trait"]
